@@ -1,0 +1,59 @@
+package providers
+
+import (
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+)
+
+// Spec is the balancer that a Service asks for, in no cloud's terms.
+type Spec struct {
+	Owner Owner
+	Ports []Port
+	// Internal is what the neutral annotation says, or nil if it is absent.
+	Internal *bool
+	// SourceRanges are the clients to admit, masked and sorted. A Service that
+	// restricts none has the /0 of each of its families; empty means closed.
+	SourceRanges []netip.Prefix
+	Families     []corev1.IPFamily
+	// RequireAllFamilies forbids serving only some of Families.
+	RequireAllFamilies bool
+	// Local is externalTrafficPolicy: Local.
+	Local bool
+	// ClientIPAffinity is sessionAffinity: ClientIP.
+	ClientIPAffinity bool
+	// RequestedIP is loadBalancerIP.
+	RequestedIP string
+	Probe       healthprobe.Probe
+	// DrainTimeout is how long a leaving target's connections must survive.
+	DrainTimeout time.Duration
+	// Annotations are the Service's, for the keys that only one cloud knows.
+	Annotations map[string]string
+	// Warnings name what the Service asks for and will not get.
+	Warnings []string
+}
+
+// Port is one listener and the node port behind it.
+type Port struct {
+	Name     string
+	Protocol corev1.Protocol
+	Port     int32
+	NodePort int32
+}
+
+// Plan is a Spec that a provider accepted, with that cloud's defaults and
+// warnings filled in and Internal set.
+type Plan struct {
+	Spec
+}
+
+// Status says where clients reach a balancer.
+type Status struct {
+	// Ingress is ready for the Service's status, with ipMode set on every IP.
+	Ingress []corev1.LoadBalancerIngress
+	// Provisioning means that the cloud is still building the balancer.
+	Provisioning bool
+}

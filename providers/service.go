@@ -1,0 +1,115 @@
+package providers
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+)
+
+// InternalAnnotation asks for a balancer that only the private network reaches.
+const InternalAnnotation = "lameduck.dev/internal"
+
+// Defaults are the cluster-wide settings that complete a Service.
+type Defaults struct {
+	Probe        healthprobe.Probe
+	DrainTimeout time.Duration
+}
+
+// OwnerOf returns the Service's identity.
+func OwnerOf(service *corev1.Service) Owner {
+	return Owner{Namespace: service.Namespace, Name: service.Name, UID: service.UID}
+}
+
+// SpecFor reads a Service. Its error is an *Error that lists everything for
+// which no cloud could build it.
+func SpecFor(service *corev1.Service, defaults Defaults) (Spec, error) {
+	spec := Spec{
+		Owner:              OwnerOf(service),
+		Families:           service.Spec.IPFamilies,
+		RequireAllFamilies: ptr.Deref(service.Spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyRequireDualStack,
+		Local:              service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		ClientIPAffinity:   service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP,
+		RequestedIP:        service.Spec.LoadBalancerIP,
+		Probe:              defaults.Probe,
+		DrainTimeout:       defaults.DrainTimeout,
+		Annotations:        service.Annotations,
+	}
+	if len(spec.Families) == 0 {
+		spec.Families = []corev1.IPFamily{corev1.IPv4Protocol}
+	}
+	if spec.Local {
+		spec.Probe.Port, spec.Probe.Path = service.Spec.HealthCheckNodePort, healthprobe.DefaultPath
+	}
+	spec.SourceRanges, spec.Warnings = sourceRanges(service, spec.Families)
+
+	var mistakes Mistakes
+	spec.Ports = readPorts(service.Spec.Ports, &mistakes)
+	if text, found := service.Annotations[InternalAnnotation]; found {
+		internal, err := ParseBool(text)
+		if err != nil {
+			mistakes.Add(ReasonInvalidService, fmt.Sprintf("annotation %s: %v", InternalAnnotation, err))
+		}
+		spec.Internal = &internal
+	}
+	return spec, mistakes.Err()
+}
+
+func readPorts(servicePorts []corev1.ServicePort, mistakes *Mistakes) []Port {
+	ports := make([]Port, len(servicePorts))
+	for i, port := range servicePorts {
+		ports[i] = Port{Name: port.Name, Protocol: port.Protocol, Port: port.Port, NodePort: port.NodePort}
+		if port.Protocol != corev1.ProtocolTCP && port.Protocol != corev1.ProtocolUDP {
+			mistakes.Add(ReasonUnsupportedProtocol, fmt.Sprintf(
+				"spec.ports[%d].protocol is %s, which the balancer cannot carry: use TCP or UDP", i, port.Protocol))
+		}
+		if port.NodePort == 0 {
+			mistakes.Add(ReasonNoNodePorts, fmt.Sprintf(
+				"spec.ports[%d] has no nodePort to send traffic to: set one, or set spec.allocateLoadBalancerNodePorts to true", i))
+		}
+	}
+	return ports
+}
+
+// sourceRanges drops what it cannot read rather than failing, so that a typo
+// in one entry cannot keep the others from closing an open balancer.
+func sourceRanges(service *corev1.Service, families []corev1.IPFamily) (ranges []netip.Prefix, warnings []string) {
+	field, entries := "spec.loadBalancerSourceRanges", service.Spec.LoadBalancerSourceRanges
+	if text := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(entries) == 0 && text != "" {
+		field, entries = "annotation "+corev1.AnnotationLoadBalancerSourceRangesKey, strings.Split(text, ",")
+	}
+	if len(entries) == 0 {
+		everyone := map[corev1.IPFamily]string{corev1.IPv4Protocol: "0.0.0.0/0", corev1.IPv6Protocol: "::/0"}
+		for _, family := range families {
+			entries = append(entries, everyone[family])
+		}
+	}
+	for _, entry := range entries {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(entry))
+		if err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s: %q admits nobody: write a CIDR such as 192.0.2.0/24", field, entry))
+			continue
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	slices.SortFunc(ranges, netip.Prefix.Compare)
+	return slices.Compact(ranges), warnings
+}
+
+// ParseBool reads an annotation's yes or no as people type it.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	default:
+		return false, fmt.Errorf(`%q is neither true nor false: write "true" or "false"`, text)
+	}
+}

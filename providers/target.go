@@ -1,0 +1,63 @@
+package providers
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Instance is a cloud's name for a machine.
+type Instance string
+
+// Target is one machine behind a balancer.
+type Target struct {
+	Instance Instance
+	// Zone and Addresses come from the Node. They are empty for a target
+	// that is kept although its Node has gone.
+	Zone      string
+	Addresses []netip.Addr
+	// Draining asks for no new flows while the open ones go on. Each cloud maps
+	// it to its own lossless order, and never adds a target in order to drain it.
+	Draining bool
+}
+
+// Health is a balancer's view of one target. The zero value is a machine that
+// is not a target.
+type Health string
+
+// The states of a target.
+const (
+	// Pending targets are being admitted and get no flows yet.
+	Pending Health = "pending"
+	// Healthy targets pass their probes and get flows.
+	Healthy Health = "healthy"
+	// Unhealthy targets fail their probes, or cannot be used.
+	Unhealthy Health = "unhealthy"
+	// Draining targets were told to leave through the cloud's API.
+	Draining Health = "draining"
+)
+
+// Observation is a balancer as the cloud has it, which may differ from its
+// Service while an edit is pending or refused.
+type Observation struct {
+	// Targets holds each target's worst health over the balancer's ports. One
+	// that some port still lacks is Pending.
+	Targets map[Instance]Health
+	// ProbePort and NodePorts are where probes and flows arrive on the nodes.
+	ProbePort int32
+	NodePorts []int32
+	// Zonal means that a zone's clients are served only by that zone's targets.
+	Zonal  bool
+	Timing Timing
+}
+
+// Timing is how long a balancer takes, at most, to react.
+type Timing struct {
+	// Detect runs from a probe starting to fail until Observe shows it.
+	Detect time.Duration
+	// Notice runs from a probe starting to fail until new flows stop.
+	Notice time.Duration
+	// Remove runs from a target being set to Draining until new flows stop.
+	Remove time.Duration
+	// Admit runs from a registered target's probe passing until it gets flows.
+	Admit time.Duration
+}
