@@ -1,0 +1,177 @@
+// Package controlplane runs a real etcd and kube-apiserver, with RBAC and
+// service-account tokens. It needs no root.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/child"
+	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
+)
+
+const startTimeout = 2 * time.Minute
+
+var (
+	// ServiceRange supplies cluster IPs.
+	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
+
+	loopback = netip.MustParseAddr("127.0.0.1")
+)
+
+// Options says where a control plane runs.
+type Options struct {
+	// Tools must hold tools.Etcd and tools.KubeAPIServer.
+	Tools tools.Tools
+	// Dir is an existing folder for keys and data.
+	Dir string
+	// LogDir is an existing folder for logs. The default is Dir.
+	LogDir string
+	// Address is where the API server listens. The default is loopback, and
+	// the default port is a free one.
+	Address netip.AddrPort
+	// APIServerFlags come after the usual ones.
+	APIServerFlags []string
+}
+
+// ControlPlane is a running API server. Its processes die with this one.
+type ControlPlane struct {
+	// Config and the file Kubeconfig are an administrator's.
+	Config     *rest.Config
+	Kubeconfig string
+	// CAFile and ServiceAccountKeyFile are for a kube-controller-manager.
+	CAFile                string
+	ServiceAccountKeyFile string
+
+	processes []*child.Process
+}
+
+// Start returns once the API server is ready. ctx bounds only the start.
+func Start(ctx context.Context, options Options) (*ControlPlane, error) {
+	c := &ControlPlane{
+		Kubeconfig:            filepath.Join(options.Dir, "kubeconfig"),
+		CAFile:                filepath.Join(options.Dir, "serving.crt"),
+		ServiceAccountKeyFile: filepath.Join(options.Dir, "service-account.key"),
+	}
+	if err := c.start(ctx, options); err != nil {
+		c.Stop()
+		return nil, fmt.Errorf("starting the control plane: %w", err)
+	}
+	return c, nil
+}
+
+// Stop ends the processes and waits for them.
+func (c *ControlPlane) Stop() {
+	for _, process := range slices.Backward(c.processes) {
+		process.Kill()
+	}
+}
+
+func (c *ControlPlane) start(ctx context.Context, options Options) error {
+	local := netip.AddrPortFrom(loopback, 0)
+	addresses, err := freeAddresses(cmp.Or(options.Address, local), local, local)
+	if err != nil {
+		return err
+	}
+	server, etcd, peer := addresses[0], "http://"+addresses[1].String(), "http://"+addresses[2].String()
+	if err := c.writeCredentials(options.Dir, server); err != nil {
+		return err
+	}
+	logs := cmp.Or(options.LogDir, options.Dir)
+	run := func(program string, flags ...string) error {
+		process, err := child.Start(exec.Command(options.Tools.Path(program), flags...), filepath.Join(logs, program+".log"))
+		if err == nil {
+			c.processes = append(c.processes, process)
+		}
+		return err
+	}
+	if err := run(tools.Etcd, "--data-dir="+filepath.Join(options.Dir, "etcd"), "--unsafe-no-fsync",
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
+	); err != nil {
+		return err
+	}
+	if err := run(tools.KubeAPIServer, c.apiServerFlags(options, server, etcd)...); err != nil {
+		return err
+	}
+	if err := c.waitUntilReady(ctx); err != nil {
+		return fmt.Errorf("%w\n%s", err, child.Tail(filepath.Join(logs, tools.KubeAPIServer+".log")))
+	}
+	return nil
+}
+
+func (c *ControlPlane) apiServerFlags(options Options, server *net.TCPAddr, etcd string) []string {
+	flags := []string{
+		"--etcd-servers=" + etcd,
+		"--bind-address=" + server.IP.String(),
+		"--advertise-address=" + server.IP.String(),
+		"--secure-port=" + strconv.Itoa(server.Port),
+		"--tls-cert-file=" + c.CAFile,
+		"--tls-private-key-file=" + filepath.Join(options.Dir, servingKeyFile),
+		"--token-auth-file=" + filepath.Join(options.Dir, tokensFile),
+		"--authorization-mode=RBAC",
+		"--allow-privileged",
+		"--service-cluster-ip-range=" + ServiceRange.String(),
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=" + c.ServiceAccountKeyFile,
+		"--service-account-signing-key-file=" + c.ServiceAccountKeyFile,
+	}
+	if server.IP.IsLoopback() {
+		// The kubernetes Service may not have a loopback endpoint.
+		flags = append(flags, "--endpoint-reconciler-type=none")
+	}
+	return append(flags, options.APIServerFlags...)
+}
+
+func (c *ControlPlane) waitUntilReady(ctx context.Context) error {
+	client, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return err
+	}
+	answers := func(ctx context.Context, path string) bool {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Config.Host+path, nil)
+		if err != nil {
+			return false
+		}
+		response, err := client.Do(request)
+		if err != nil {
+			return false
+		}
+		response.Body.Close()
+		return response.StatusCode == http.StatusOK
+	}
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, false, func(ctx context.Context) (bool, error) {
+		var ended error
+		for _, process := range c.processes {
+			ended = errors.Join(ended, process.Err())
+		}
+		return answers(ctx, "/readyz") && answers(ctx, "/api/v1/namespaces/default"), ended
+	})
+}
+
+// freeAddresses fills in each zero port with a different free one.
+func freeAddresses(wanted ...netip.AddrPort) ([]*net.TCPAddr, error) {
+	var addresses []*net.TCPAddr
+	for _, address := range wanted {
+		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses = append(addresses, listener.Addr().(*net.TCPAddr))
+	}
+	return addresses, nil
+}
