@@ -1,0 +1,102 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent"
+)
+
+type options struct {
+	agent         agent.Config
+	kubeconfig    string
+	verbosity     int
+	help, version bool
+	usage         string
+}
+
+// parseFlags reports every mistake. pflag stops at its first, so it is given
+// only strings to parse and told to pass over unknown flags.
+func parseFlags(args []string) (options, error) {
+	var o options
+	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.StringVar(&o.agent.NodeName, "node-name", "", "`name` of this machine's Node (required)")
+	flags.StringVar(&o.agent.LeaseNamespace, "lease-namespace", "", "`namespace` of the controller's Lease (required)")
+	flags.StringVar(&o.agent.LeaseName, "lease-name", healthprobe.DefaultLeaseName, "`name` of the controller's Lease")
+	port := flags.String("port", strconv.Itoa(agent.DefaultPort), "`port` for redirected probes, /livez and /readyz, on all addresses")
+	kubeProxyPort := flags.String("kube-proxy-port", strconv.Itoa(healthprobe.DefaultPort), "`port` of kube-proxy's /healthz and /livez")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` to use instead of the pod's service account")
+	verbosity := flags.StringP("v", "v", "0", "log `level`")
+	flags.BoolVar(&o.version, "version", false, "print the version")
+	flags.BoolVarP(&o.help, "help", "h", false, "print this help")
+	o.usage = flags.FlagUsages()
+
+	found := mistakes{flags.Parse(args)}
+	found.checkKnown(flags, args)
+	for _, arg := range flags.Args() {
+		found.add("%q is not a flag, and there are no arguments", arg)
+	}
+	found.checkName("node-name", o.agent.NodeName, validation.IsDNS1123Subdomain)
+	found.checkName("lease-namespace", o.agent.LeaseNamespace, validation.IsDNS1123Label)
+	found.checkName("lease-name", o.agent.LeaseName, validation.IsDNS1123Subdomain)
+	o.agent.Port = found.number("port", *port, 1)
+	o.agent.KubeProxyPort = found.number("kube-proxy-port", *kubeProxyPort, 1)
+	o.verbosity = int(found.number("v", *verbosity, 0))
+	if o.agent.Port != 0 && o.agent.Port == o.agent.KubeProxyPort {
+		found.add("--port and --kube-proxy-port are both %d: give the agent a port of its own", o.agent.Port)
+	}
+	return o, errors.Join(found...)
+}
+
+type mistakes []error
+
+func (m *mistakes) add(format string, args ...any) {
+	*m = append(*m, fmt.Errorf(format, args...))
+}
+
+func (m *mistakes) checkKnown(flags *pflag.FlagSet, args []string) {
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		name, _, hasValue := strings.Cut(args[i], "=")
+		var known *pflag.Flag
+		switch {
+		case strings.HasPrefix(name, "--"):
+			known = flags.Lookup(name[2:])
+		case strings.HasPrefix(name, "-") && len(name) > 1:
+			known, hasValue = flags.ShorthandLookup(name[1:2]), len(args[i]) > 2
+		default:
+			continue
+		}
+		if known == nil {
+			m.add("%s is not a known flag, see --help", name)
+		} else if !hasValue && known.NoOptDefVal == "" {
+			i++
+		}
+	}
+}
+
+func (m *mistakes) checkName(flag, value string, faults func(string) []string) {
+	if value == "" {
+		m.add("--%s is required", flag)
+	} else if found := faults(value); len(found) > 0 {
+		m.add("--%s=%q: %s", flag, value, strings.Join(found, "; "))
+	}
+}
+
+func (m *mistakes) number(flag, value string, least uint64) uint16 {
+	n, err := strconv.ParseUint(value, 10, 16)
+	if err != nil || n < least {
+		m.add("--%s=%q: must be a number from %d to 65535", flag, value, least)
+		return 0
+	}
+	return uint16(n)
+}

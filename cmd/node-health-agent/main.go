@@ -1,0 +1,81 @@
+//go:build linux
+
+// Command node-health-agent fails a leaving node's load balancer probes ahead
+// of time and reports the flows that remain. See docs/agent.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/lameduck-lb/lameduck/healthprobe/agent"
+)
+
+const program = "node-health-agent"
+
+func main() {
+	os.Exit(run(os.Args[1:]))
+}
+
+func run(args []string) int {
+	options, err := parseFlags(args)
+	switch {
+	case options.help:
+		fmt.Printf("Usage: %s --node-name=NAME --lease-namespace=NAMESPACE [flags]\n\n%s", program, options.usage)
+		return 0
+	case options.version:
+		fmt.Println(program, version())
+		return 0
+	}
+	api, apiErr := apiConfig(options.kubeconfig)
+	if err := errors.Join(err, apiErr, setVerbosity(options.verbosity)); err != nil {
+		fmt.Fprintf(os.Stderr, "%s cannot start:\n%v\n", program, err)
+		return 2
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	defer klog.Flush()
+	klog.InfoS("Starting", "version", version(), "node", options.agent.NodeName, "port", options.agent.Port)
+	if err := agent.Run(ctx, api, options.agent); err != nil {
+		klog.ErrorS(err, "The agent failed")
+		return 1
+	}
+	return 0
+}
+
+func apiConfig(kubeconfig string) (config *rest.Config, err error) {
+	if kubeconfig == "" {
+		if config, err = rest.InClusterConfig(); err != nil {
+			return nil, fmt.Errorf("--kubeconfig is required outside a pod with a service account: %w", err)
+		}
+	} else if config, err = clientcmd.BuildConfigFromFlags("", kubeconfig); err != nil {
+		return nil, fmt.Errorf("--kubeconfig: %w", err)
+	}
+	config.UserAgent = "lameduck-" + program
+	return config, nil
+}
+
+func setVerbosity(level int) error {
+	flags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(flags)
+	return flags.Set("v", strconv.Itoa(level))
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "unknown"
+}
