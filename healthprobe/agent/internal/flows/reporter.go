@@ -121,7 +121,7 @@ func (r *Reporter) publish(ctx context.Context, node *corev1.Node, want finding)
 	switch {
 	case err == nil:
 		klog.InfoS("Updated the flows condition", "from", have.Reason, "to", want.reason)
-	case !apierrors.IsConflict(err):
+	case !apierrors.IsConflict(err) && ctx.Err() == nil:
 		r.backoff = min(max(2*r.backoff, firstRetry), lastRetry)
 		r.retryAt = time.Now().Add(r.backoff)
 		klog.ErrorS(err, "Cannot update the flows condition", "to", want.reason, "retryIn", r.backoff)

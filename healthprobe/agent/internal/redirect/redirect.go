@@ -48,7 +48,11 @@ func New(target uint16) *Table {
 // Rehearse makes the table with no ports and removes it. That clears a
 // leftover, loads the kernel's modules and finds a fault before a drain does.
 func (t *Table) Rehearse() error {
-	return errors.Join(t.create(nil), t.Remove())
+	if err := t.create(nil); err != nil {
+		t.disconnect()
+		return err
+	}
+	return t.Remove()
 }
 
 // Apply redirects exactly these ports for the next Lifetime.
@@ -106,16 +110,18 @@ func (t *Table) create(elements []nftables.SetElement) error {
 	if err := t.connect(); err != nil {
 		return fmt.Errorf("open nftables: %w", err)
 	}
-	if err := t.deleteTable(); err != nil {
-		return t.explain(err)
-	}
 	err := t.createTable(t.ownerFlag)
+	if errors.Is(err, unix.EEXIST) {
+		if err = t.deleteTable(); err == nil {
+			err = t.createTable(t.ownerFlag)
+		}
+	}
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) {
 		klog.InfoS("This kernel has no owned nftables tables, so a redirect outlasts a killed agent", "by", Lifetime)
 		err = t.createTable(0)
 	}
 	if err != nil {
-		return fmt.Errorf("create nftables table inet %s: %w", tableName, err)
+		return fmt.Errorf("create nftables table inet %s: %w", tableName, explain(err))
 	}
 	if t.ports, err = addRules(t.conn, t.target, elements); err == nil {
 		err = t.commit()
@@ -127,14 +133,14 @@ func (t *Table) create(elements []nftables.SetElement) error {
 }
 
 // explain tells apart the two causes for which the kernel says EPERM.
-func (t *Table) explain(err error) error {
+func explain(err error) error {
 	if !errors.Is(err, unix.EPERM) {
 		return err
 	}
 	if _, listErr := new(nftables.Conn).ListTablesOfFamily(table.Family); listErr != nil {
 		return fmt.Errorf("the agent needs the NET_ADMIN capability: %w", err)
 	}
-	return fmt.Errorf("another process owns the table, stop the other agent on this node: %w", err)
+	return fmt.Errorf("another process owns it, stop the other agent on this node: %w", err)
 }
 
 func (t *Table) deleteTable() error {
