@@ -1,0 +1,214 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// readTargetGroups searches the whole region only if a group may be detached or is missing.
+func (b *build) readTargetGroups(ctx context.Context) error {
+	read := func(balancerARN string) error {
+		groups, err := b.account.ownTargetGroups(ctx, balancerARN, b.name, b.tags)
+		b.groups = map[string]targetGroup{}
+		for _, g := range groups {
+			b.groups[g.name] = g
+		}
+		return err
+	}
+	if b.balancer != nil && b.state.history.tidy {
+		if err := read(b.balancer.arn); err != nil || len(b.wantedGroups()) == len(b.design.listeners) {
+			return err
+		}
+	}
+	return read("")
+}
+
+func (b *build) groupName(l listener) string { return b.cluster.targetGroupName(b.design.Owner, l) }
+
+// wantedGroups returns those of the design's groups that exist.
+func (b *build) wantedGroups() []targetGroup {
+	var groups []targetGroup
+	for _, l := range b.design.listeners {
+		if g, found := b.groups[b.groupName(l)]; found {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+func (b *build) attachedGroups() []targetGroup {
+	var groups []targetGroup
+	for _, name := range slices.Sorted(maps.Keys(b.groups)) {
+		if b.isAttached(b.groups[name]) {
+			groups = append(groups, b.groups[name])
+		}
+	}
+	return groups
+}
+
+func (b *build) isAttached(g targetGroup) bool {
+	for _, l := range b.listeners {
+		if l.targetGroup == g.arn {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *build) instancesIn(ctx context.Context, groups []targetGroup) (map[providers.Instance]bool, error) {
+	instances := map[providers.Instance]bool{}
+	for _, g := range groups {
+		members, err := b.knownMembers(ctx, b.state, g)
+		if err != nil {
+			return nil, err
+		}
+		members.addInstancesTo(instances)
+	}
+	return instances, nil
+}
+
+func (b *build) ensureTargetGroups(ctx context.Context) error {
+	for _, l := range b.design.listeners {
+		if err := b.ensureTargetGroup(ctx, l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *build) ensureTargetGroup(ctx context.Context, l listener) (err error) {
+	check, have := b.design.healthCheck(), attributes{}
+	g, found := b.groups[b.groupName(l)]
+	if found {
+		have, err = b.account.targetGroupAttributes(ctx, g.arn)
+	} else {
+		g, err = b.account.createTargetGroup(ctx, targetGroup{name: b.groupName(l), protocol: l.protocol, nodePort: l.nodePort, check: check}, b.tags)
+	}
+	if err != nil {
+		return err
+	}
+	b.groups[g.name] = g
+	if !found {
+		b.state.membership(g).read(nil, time.Now())
+	}
+	// Attributes come first, since a new probe may fail targets that have connections.
+	if want := b.design.targetGroupAttributes(l.protocol, b.propagation); !want.metBy(have) {
+		if err := b.account.setTargetGroupAttributes(ctx, g.arn, want); err != nil {
+			return err
+		}
+	}
+	if g.check != check {
+		if err := b.account.setHealthCheck(ctx, g.arn, check); err != nil {
+			return err
+		}
+		g.check = check
+		b.groups[g.name] = g
+	}
+	return nil
+}
+
+func (b *build) ensureListeners(ctx context.Context) error {
+	serving, err := b.instancesIn(ctx, b.attachedGroups())
+	if err != nil {
+		return err
+	}
+	for _, l := range b.design.listeners {
+		err := b.ensureListener(ctx, l, serving)
+		if hasCode(err, "TooManyListeners", codeTooManyTargets) && len(b.staleListeners()) > 0 {
+			if err = b.deleteStaleListeners(ctx); err == nil {
+				err = b.ensureListener(ctx, l, serving)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return b.deleteStaleListeners(ctx)
+}
+
+func (b *build) ensureListener(ctx context.Context, l listener, serving map[providers.Instance]bool) error {
+	g, old := b.groups[b.groupName(l)], b.listeners[l.port]
+	want := liveListener{arn: old.arn, protocol: l.protocol, port: l.port, targetGroup: g.arn}
+	if old == want {
+		return nil
+	}
+	if !b.isAttached(g) && len(serving) > 0 {
+		if err := b.copyTargets(ctx, g, serving); err != nil {
+			return err
+		}
+	}
+	live, err := b.account.putListener(ctx, b.balancer.arn, want, b.tags)
+	if err != nil {
+		return err
+	}
+	b.listeners[l.port] = live
+	if history := &b.state.history; old.targetGroup != "" {
+		if history.replacedUntil == nil {
+			history.replacedUntil = map[string]time.Time{}
+		}
+		history.replacedUntil[old.targetGroup] = time.Now().Add(b.design.DrainTimeout)
+	}
+	return nil
+}
+
+// copyTargets gives a group the balancer's present targets before it gets a
+// listener. One that cannot be copied is left for SetTargets to report.
+func (b *build) copyTargets(ctx context.Context, g targetGroup, serving map[providers.Instance]bool) error {
+	members, err := b.knownMembers(ctx, b.state, g)
+	if err != nil {
+		return err
+	}
+	change := &targetChange{arn: g.arn, members: members, failed: failures{}}
+	change.add, change.remove = members.changes(serving, g.nodePort)
+	b.applyChange(ctx, b.state, change)
+	for _, err := range change.failed {
+		if !hasCode(err, codeInvalidTarget, codeTooManyTargets) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *build) staleListeners() []int32 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.listeners)), func(port int32) bool {
+		return slices.ContainsFunc(b.design.listeners, func(l listener) bool { return l.port == port })
+	})
+}
+
+func (b *build) deleteStaleListeners(ctx context.Context) error {
+	for _, port := range b.staleListeners() {
+		if err := b.account.deleteListener(ctx, b.listeners[port].arn); err != nil {
+			return err
+		}
+		delete(b.listeners, port)
+	}
+	return nil
+}
+
+// pruneTargetGroups leaves to a later Ensure the groups that may still carry
+// connections, and those that AWS has not let go of.
+func (b *build) pruneTargetGroups(ctx context.Context) error {
+	// SetTargets must stop using a group before it goes.
+	b.publish()
+	history, tidy := &b.state.history, true
+	maps.DeleteFunc(history.replacedUntil, func(_ string, until time.Time) bool { return !time.Now().Before(until) })
+	for _, g := range b.groups {
+		if b.isAttached(g) {
+			continue
+		}
+		if _, draining := history.replacedUntil[g.arn]; draining {
+			tidy = false
+		} else if err := b.account.deleteTargetGroup(ctx, g); errors.Is(err, providers.ErrInProgress) {
+			tidy = false
+		} else if err != nil {
+			return err
+		}
+	}
+	history.tidy = tidy
+	return nil
+}

@@ -1,0 +1,84 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"slices"
+)
+
+func (b *build) claimSecurityGroups(ctx context.Context) error {
+	clients, backend, err := b.backend.claim(ctx, b.design.Owner, b.clients)
+	if err != nil {
+		return err
+	}
+	b.clients, b.backendID = clients, backend.id
+	// An inbound rule here would open every balancer of the cluster.
+	return b.account.revoke(ctx, backend.id, backend.rules)
+}
+
+// admitClientsToOldAndNewPorts comes first, so that narrower ranges apply even
+// if a later step fails, and a port stays open for as long as it has a listener.
+func (b *build) admitClientsToOldAndNewPorts(ctx context.Context) error {
+	want := clientRules(b.design.listeners, b.design.SourceRanges)
+	var old []listener
+	for _, l := range b.listeners {
+		old = append(old, listener{protocol: l.protocol, port: l.port})
+	}
+	leaving := slices.DeleteFunc(slices.Clone(b.clients.rules), func(r rule) bool {
+		return !listensOn(old, r.ports) || listensOn(b.design.listeners, r.ports)
+	})
+	err := b.setClientRules(ctx, append(want, without(narrowedRules(leaving, b.design.SourceRanges), want)...))
+	if hasCode(err, codeTooManyRules) && len(leaving) > 0 {
+		return b.admitClients(ctx)
+	}
+	return err
+}
+
+func (b *build) admitClients(ctx context.Context) error {
+	return b.setClientRules(ctx, clientRules(b.design.listeners, b.design.SourceRanges))
+}
+
+// setClientRules adds before it revokes. At the quota it revokes all the same and
+// admits as many as fit, rather than stay open to clients that the Service shuts out.
+func (b *build) setClientRules(ctx context.Context, want []rule) error {
+	authorize := func(rules []rule) error {
+		err := b.account.authorize(ctx, b.clients.id, rules)
+		if err == nil {
+			b.clients.rules = append(b.clients.rules, rules...)
+		}
+		return err
+	}
+	missing, extra := without(want, b.clients.rules), without(b.clients.rules, want)
+	err := authorize(missing)
+	if err != nil && !hasCode(err, codeTooManyRules) {
+		return err
+	}
+	if err := b.account.revoke(ctx, b.clients.id, extra); err != nil {
+		return err
+	}
+	b.clients.rules = without(b.clients.rules, extra)
+	if err == nil || b.balancer == nil {
+		return err
+	}
+	_, err = asManyAsFit(missing, len(missing), codeTooManyRules, authorize)
+	return err
+}
+
+// admitToNodes comes before a new probe port or node port is used.
+func (b *build) admitToNodes(ctx context.Context) error {
+	groups := b.attachedGroups()
+	if len(groups) == 0 {
+		groups = b.wantedGroups()
+	}
+	instances, err := b.instancesIn(ctx, groups)
+	if err = cmp.Or(err, b.nodes.repair(ctx, instances, b.design.nodeNeeds())); err == nil {
+		b.state.held.clear(nodeRulesKey)
+	}
+	return err
+}
+
+func listensOn(listeners []listener, p ports) bool {
+	return slices.ContainsFunc(listeners, func(l listener) bool {
+		return p.from == l.port && p.to == l.port && slices.Contains(ipProtocols(l.protocol), p.protocol)
+	})
+}

@@ -1,0 +1,163 @@
+package aws
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// layout is what SetTargets and Observe need to know of a balancer. It is never modified.
+type layout struct {
+	// groups are the target groups that listeners forward to.
+	groups    []targetGroup
+	crossZone bool
+	// probeIsNodePort is known only to Ensure. Without it, a probe port outside
+	// the default range gets a rule of its own.
+	probeIsNodePort bool
+}
+
+func (l *layout) nodeNeeds() nodeNeeds {
+	needs := nodeNeeds{probeIsNodePort: l.probeIsNodePort}
+	for _, g := range l.groups {
+		needs.addNodePort(g.protocol, g.nodePort)
+		needs.probePort = g.check.Port
+	}
+	return needs
+}
+
+// balancerState is what this process remembers of one balancer. Losing it costs only reads.
+type balancerState struct {
+	// kept is guarded by the provider's lock.
+	kept bool
+	// history belongs to Ensure and Delete, which never overlap.
+	history history
+	// writing orders calls of SetTargets. Ensure never takes it.
+	writing sync.Mutex
+	// held is keyed by the ARN of a target group that is full, or by nodeRulesKey.
+	held holdoffs[string]
+
+	mu      sync.Mutex
+	layout  *layout
+	version int
+	members map[string]*membership
+}
+
+const nodeRulesKey = "node rules"
+
+// history is what one Ensure leaves for the next.
+type history struct {
+	// unborn is set once this process has seen that there is no balancer, and
+	// addressed once it may have had an address. Only one that is the first and
+	// not the second is ever rolled back.
+	unborn, addressed bool
+	// rollingBack is the cause of a rollback that AWS has not finished.
+	rollingBack error
+	// tidy means that no detached target group is left to look for.
+	tidy bool
+	// replacedUntil says, by ARN, how long a replaced target group's connections have to end.
+	replacedUntil map[string]time.Time
+}
+
+func (s *balancerState) currentLayout() (*layout, int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.layout, s.version
+}
+
+// setLayout takes nil to have the next user read it afresh.
+func (s *balancerState) setLayout(l *layout) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setLayoutLocked(l)
+}
+
+// replaceLayout is setLayout unless another has been set since version. It returns the one that stands.
+func (s *balancerState) replaceLayout(l *layout, version int) *layout {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.version == version {
+		s.setLayoutLocked(l)
+	}
+	return s.layout
+}
+
+func (s *balancerState) setLayoutLocked(l *layout) {
+	s.layout = l
+	s.version++
+	maps.DeleteFunc(s.members, func(arn string, _ *membership) bool {
+		return l == nil || !slices.ContainsFunc(l.groups, func(g targetGroup) bool { return g.arn == arn })
+	})
+}
+
+func (s *balancerState) membership(g targetGroup) *membership {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.members[g.arn] == nil {
+		s.members[g.arn] = newMembership()
+	}
+	return s.members[g.arn]
+}
+
+// withLayout runs use on the balancer's layout, and once more on a fresh one if
+// a target group turns out to be gone.
+func (p *provider) withLayout(ctx context.Context, owner providers.Owner, use func(*balancerState, *layout) error) error {
+	state := p.state(owner)
+	l, version := state.currentLayout()
+	if l != nil && len(l.groups) > 0 {
+		if err := use(state, l); !hasCode(err, codeNoTargetGroup) {
+			return err
+		}
+		_, version = state.currentLayout()
+	}
+	l, err := p.readLayout(ctx, owner)
+	if ignoreCode(err, codeNoBalancer) != nil {
+		return explain(err)
+	}
+	if l = state.replaceLayout(l, version); l == nil {
+		p.forgetUnlessKept(owner)
+		return providers.ErrNotFound
+	}
+	return use(state, l)
+}
+
+// readLayout returns nil if there is no balancer.
+func (p *provider) readLayout(ctx context.Context, owner providers.Owner) (*layout, error) {
+	name, want := p.cluster.balancerName(owner), p.cluster.tags(owner)
+	b, err := p.account.ownBalancer(ctx, name, want)
+	if b == nil {
+		return nil, err
+	}
+	groups, err := p.account.ownTargetGroups(ctx, b.arn, name, want)
+	if err != nil {
+		return nil, err
+	}
+	have, err := p.account.balancerAttributes(ctx, b.arn)
+	if err != nil {
+		return nil, err
+	}
+	return &layout{groups: groups, crossZone: have[attributeCrossZone] == "true"}, nil
+}
+
+// readMembers reads a group's targets, and brings its membership up to date.
+func (p *provider) readMembers(ctx context.Context, g targetGroup, members *membership) ([]targetHealth, error) {
+	startedAt := time.Now()
+	targets, err := p.account.targetHealth(ctx, g)
+	if err == nil {
+		members.read(targets, startedAt)
+	}
+	return targets, err
+}
+
+// knownMembers reads only if it must.
+func (p *provider) knownMembers(ctx context.Context, state *balancerState, g targetGroup) (*membership, error) {
+	members := state.membership(g)
+	if members.isKnown() {
+		return members, nil
+	}
+	_, err := p.readMembers(ctx, g, members)
+	return members, err
+}
