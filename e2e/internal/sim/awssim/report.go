@@ -1,0 +1,78 @@
+package awssim
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+)
+
+const serviceTag = "lameduck.dev/service"
+
+var bestToWorst = []sim.TargetState{sim.Healthy, sim.Pending, sim.Unhealthy, sim.Draining}
+
+// Report implements sim.Cloud. A target's state is the health API's, except
+// that a healthy one is pending until the data plane has followed.
+func (c *Cloud) Report() sim.Report {
+	c.lock()
+	defer c.mu.Unlock()
+	report := sim.Report{
+		Resources:     len(c.balancers) + len(c.listeners) + len(c.targetGroups) + len(c.securityGroups) - 1,
+		Reads:         c.reads,
+		Writes:        c.writes,
+		LoadBalancers: convert(sortedValues(c.balancers), c.reportBalancer),
+	}
+	for _, r := range c.securityGroups[NodeSecurityGroup].ingress {
+		if !r.preexisting {
+			report.Resources++
+		}
+	}
+	slices.SortStableFunc(report.LoadBalancers, func(a, b sim.LoadBalancer) int { return cmp.Compare(a.Service, b.Service) })
+	return report
+}
+
+func (c *Cloud) reportBalancer(b *balancer) sim.LoadBalancer {
+	report := sim.LoadBalancer{Service: b.tags[serviceTag], Address: b.reported.address.String(), Hostname: b.hostname, Internal: b.internal()}
+	groups := c.targetGroupsOf(b)
+	if len(groups) > 0 {
+		report.Probe = sim.Probe{Port: groups[0].check.portFor(groups[0].port), Path: groups[0].check.path}
+	}
+	worst, memberships := map[string]sim.TargetState{}, map[string]int{}
+	for _, g := range groups {
+		inGroup := map[string]bool{}
+		for _, t := range g.targets {
+			if c.statusOf(g, t) != statusNotRegistered {
+				node := t.machine.node
+				worst[node], inGroup[node] = worse(worst[node], c.reportTarget(g, t)), true
+			}
+		}
+		for node := range inGroup {
+			memberships[node]++
+		}
+	}
+	report.Targets = convert(sortedKeys(worst), func(node string) sim.Target {
+		if memberships[node] < len(groups) {
+			return sim.Target{Node: node, State: worse(worst[node], sim.Pending)}
+		}
+		return sim.Target{Node: node, State: worst[node]}
+	})
+	return report
+}
+
+func worse(a, b sim.TargetState) sim.TargetState {
+	return bestToWorst[max(slices.Index(bestToWorst, a), slices.Index(bestToWorst, b))]
+}
+
+func (c *Cloud) reportTarget(g *targetGroup, t *target) sim.TargetState {
+	switch c.statusOf(g, t) {
+	case statusDraining:
+		return sim.Draining
+	case statusUnhealthy, statusFailDraining, statusStopped:
+		return sim.Unhealthy
+	case statusHealthy:
+		if t.member.value && len(t.member.pending)+len(t.routed.pending) == 0 {
+			return sim.Healthy
+		}
+	}
+	return sim.Pending
+}

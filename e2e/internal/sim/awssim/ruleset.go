@@ -1,0 +1,81 @@
+package awssim
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+)
+
+const table = "ip awssim"
+
+// ledger gives each path a conntrack mark, which its connections carry for life.
+// A mark is never reused, so connections that were cut stay cut.
+type ledger struct {
+	marks map[path]uint32
+	last  uint32
+}
+
+func (l *ledger) mark(p path) uint32 {
+	if l.marks[p] == 0 {
+		l.last++
+		l.marks[p] = l.last
+	}
+	return l.marks[p]
+}
+
+// ruleset returns the nft script for the present, and the marks newly cut.
+//
+// The script is one transaction. It refills chains that stay hooked, and uses no
+// sets or jumps, so each chain decides a packet wholly by old rules or new ones.
+func (c *Cloud) ruleset(network *sim.Network, book *ledger) (script string, cut []uint32) {
+	c.lock()
+	defer c.mu.Unlock()
+	for p, mark := range book.marks {
+		if !c.carries(p) {
+			cut = append(cut, mark)
+			delete(book.marks, p)
+		}
+	}
+	var s strings.Builder
+	add := func(chain, format string, args ...any) {
+		fmt.Fprintf(&s, "add rule %s %s %s\n", table, chain, fmt.Sprintf(format, args...))
+	}
+	fmt.Fprintf(&s, `add table %[1]s
+add chain %[1]s balance { type nat hook prerouting priority -100; }
+add chain %[1]s established { type filter hook forward priority 0; }
+add chain %[1]s hide { type nat hook postrouting priority 100; }
+flush table %[1]s
+`, table)
+	for _, b := range sortedValues(c.balancers) {
+		for _, r := range c.routes(b) {
+			flow := "ip saddr . " + r.transport + " sport"
+			if r.group.attributes.on(stickiness) {
+				flow = "ip saddr"
+			}
+			mark := book.mark(r.path)
+			for _, source := range r.sources {
+				add("balance", "ip daddr %s %s dport %d ip saddr %s jhash %s mod %d seed %d %d-%d ct mark set %d dnat to %s:%d",
+					r.frontend.address, r.transport, r.port, source, flow, hashSlots, uint32(c.options.Seed)|1,
+					r.firstSlot, r.endSlot-1, mark, r.target.machine.address, r.target.port)
+			}
+			if !r.group.attributes.on(preserveClientIP) {
+				add("hide", "ct mark %d snat to %s", mark, network.Gateway)
+			}
+		}
+	}
+	for _, mark := range slices.Sorted(maps.Values(book.marks)) {
+		add("established", "ct mark %d accept", mark)
+	}
+	for _, pool := range []netip.Prefix{network.Public.Masked(), network.Private.Masked()} {
+		add("balance", "ip daddr %s drop", pool)
+		add("established", "ct original ip daddr %s ct direction original meta l4proto tcp reject with tcp reset", pool)
+		add("established", "ct original ip daddr %s drop", pool)
+		// A target would answer a client on its own subnet directly.
+		add("hide", "ct original ip daddr %s ip saddr %s snat to %s", pool, network.Nodes.Masked(), network.Gateway)
+	}
+	return s.String(), cut
+}
