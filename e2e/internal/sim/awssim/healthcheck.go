@@ -19,7 +19,7 @@ type healthCheck struct {
 
 var (
 	defaultCheck = healthCheck{protocol: "TCP", port: trafficPort, interval: 30, thresholds: thresholds{healthy: 5, unhealthy: 2}}
-	checkPath    = regexp.MustCompile(`^/[!-~]{0,1023}$`)
+	checkPath    = regexp.MustCompile(`^/[!-~]*$`)
 )
 
 // modified returns h with the request's changes.
@@ -53,7 +53,7 @@ func (h healthCheck) modified(p params) (healthCheck, error) {
 	}
 	h.path = p.getOr("HealthCheckPath", cmp.Or(h.path, "/"))
 	h.matcher = p.getOr("Matcher.HttpCode", cmp.Or(h.matcher, "200-399"))
-	if !checkPath.MatchString(h.path) {
+	if len(h.path) > 1024 || !checkPath.MatchString(h.path) {
 		return h, invalid("The health check path '%s' must begin with '/' and have at most 1024 printable ASCII characters, without spaces", h.path)
 	}
 	if len(statusRanges(h.matcher)) == 0 {
