@@ -1,0 +1,54 @@
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath
+
+IMAGE ?= lameduck:dev
+
+# Fetches programs into the tool cache and prints their paths.
+TOOL := go run ./e2e/cmd/tool
+IS_ROOT := $(filter 0,$(shell id -u))
+AS_ROOT = sudo env "PATH=$$PATH" make $@
+
+.PHONY: build image lint test test-unit test-lab demo clean
+# Nothing may compile while a lab counts lost requests.
+.NOTPARALLEL:
+
+build:
+	@echo "Building into bin/. With a cold cache this takes several minutes."
+	go build -ldflags='-s -w' -o bin/ ./cmd/... ./e2e/cmd/lab ./e2e/cmd/lab-app
+
+image: build
+	@mkdir -p dist
+	go run ./e2e/cmd/image -name '$(IMAGE)' -bin bin -output dist/lameduck-image.tar
+
+lint:
+	go vet ./...
+	linter=$$($(TOOL) golangci-lint) && "$$linter" run --allow-serial-runners ./...
+	helm=$$($(TOOL) helm) && "$$helm" lint --strict charts/lameduck --set cloudProvider=aws --set clusterName=lint
+
+test: test-unit $(if $(IS_ROOT),test-lab)
+ifeq ($(IS_ROOT),)
+	@echo 'Left out: the tests named TestRoot (the lab, nftables and the data plane), which need root.'
+	@echo 'To run them too: $(AS_ROOT)'
+endif
+
+test-unit:
+	@echo "Running the unit and integration tests. With a cold cache they compile for several minutes first."
+	@$(TOOL) etcd kube-apiserver helm >/dev/null
+	go test -skip '^TestRoot' ./...
+
+test-lab: build
+	@$(TOOL)
+	go test -v -p 1 -count=1 -timeout 30m -run '^TestRoot' \
+		$(sort $(dir $(shell find . -name '*_root_test.go')))
+
+ifeq ($(IS_ROOT),)
+demo:
+	@echo 'The demo makes namespaces and cgroups, so it needs root. Run: $(AS_ROOT)' >&2
+	@exit 1
+else
+demo: build
+	bin/lab demo
+endif
+
+clean:
+	rm -rf bin dist

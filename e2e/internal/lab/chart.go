@@ -1,0 +1,69 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/child"
+	"github.com/lameduck-lb/lameduck/e2e/internal/image"
+	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
+)
+
+const (
+	release = "lameduck"
+	// Namespace is where the chart is installed.
+	Namespace = "lameduck-system"
+)
+
+type chartValues struct {
+	CloudProvider string `json:"cloudProvider"`
+	ClusterName   string `json:"clusterName"`
+	CloudConfig   string `json:"cloudConfig"`
+	Image         struct {
+		Repository string            `json:"repository"`
+		Tag        string            `json:"tag"`
+		PullPolicy corev1.PullPolicy `json:"pullPolicy"`
+	} `json:"image"`
+	Controller struct {
+		Env []corev1.EnvVar `json:"env,omitempty"`
+	} `json:"controller"`
+}
+
+func (l *Lab) installChart(ctx context.Context) error {
+	access := l.facts.Access
+	values := chartValues{CloudProvider: l.Options.Cloud, ClusterName: clusterName, CloudConfig: access.CloudConfig}
+	values.Image.Repository, values.Image.Tag, values.Image.PullPolicy = image.Repository, image.Tag, corev1.PullNever
+	for _, key := range slices.Sorted(maps.Keys(access.Env)) {
+		values.Controller.Env = append(values.Controller.Env, corev1.EnvVar{Name: key, Value: access.Env[key]})
+	}
+	file := l.dir().path("values.json")
+	if err := writeJSON(file, values); err != nil {
+		return err
+	}
+	install := []string{tools.Helm, "install", release, l.Checkout.chart(), "--namespace=" + Namespace,
+		"--create-namespace", "--values=" + file, "--wait", "--timeout=" + bootTimeout.String()}
+	for _, value := range l.Options.Set {
+		install = append(install, "--set="+value)
+	}
+	if output, err := l.Command(ctx, Inside, install...).CombinedOutput(); err != nil {
+		return fmt.Errorf("installing the chart: %w\n%s%s", err, output, l.Diagnosis(ctx))
+	}
+	return nil
+}
+
+// Diagnosis returns the state of the pods and the end of the controllers' and
+// agents' logs, to explain a failure.
+func (l *Lab) Diagnosis(ctx context.Context) string {
+	// What kubectl says when it fails is as much use here as its output.
+	pods, _ := l.Command(ctx, Inside, tools.Kubectl, "get", "pods", "--all-namespaces", "--output=wide").CombinedOutput()
+	if l.Options.Stock {
+		return string(pods) + child.Tail(l.dir().log(stockRole))
+	}
+	logs, _ := l.Command(ctx, Inside, tools.Kubectl, "logs", "--namespace="+Namespace, "--selector=app.kubernetes.io/name="+release,
+		"--prefix", "--tail=15", "--ignore-errors", "--request-timeout=5s").CombinedOutput()
+	return string(pods) + string(logs)
+}

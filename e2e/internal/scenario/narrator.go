@@ -1,0 +1,108 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/load"
+	"github.com/lameduck-lb/lameduck/healthprobe"
+)
+
+// narrator puts changes on the timeline. It only looks, and skips a turn when
+// it cannot: a scenario may have taken the API server away.
+type narrator struct {
+	*Driver
+	traffic *Traffic
+	// targets and conditions hold what was last said of each node.
+	targets, conditions map[string]string
+	outcomesTold        int
+}
+
+func startNarrator(t *Traffic) (hush func()) {
+	n := &narrator{Driver: t.service.driver, traffic: t}
+	ctx, cancel := context.WithCancel(n.ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		n.run(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+		n.tellLosses()
+	}
+}
+
+func (n *narrator) run(ctx context.Context) {
+	for looks, seconds := time.Tick(pollInterval), time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-looks:
+			n.tellConditions(ctx)
+			n.tellTargets(ctx)
+		case <-seconds:
+			n.tellLosses()
+		}
+	}
+}
+
+func (n *narrator) tellTargets(ctx context.Context) {
+	report, err := n.Lab.Cloud(ctx)
+	if err != nil {
+		return
+	}
+	now := map[string]string{}
+	for _, target := range n.traffic.service.balancerIn(report).Targets {
+		now[target.Node] = "is " + string(target.State)
+	}
+	n.tellChanges("balancer", n.targets, now, "is no longer a target")
+	n.targets = now
+}
+
+func (n *narrator) tellConditions(ctx context.Context) {
+	nodes, err := n.Lab.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return
+	}
+	now := map[string]string{}
+	for _, node := range nodes.Items {
+		if condition := healthprobe.Condition(&node, healthprobe.ConditionDrained); condition.Status != "" {
+			now[node.Name] = fmt.Sprintf("has %s=%s (%s)", condition.Type, condition.Status, condition.Reason)
+		}
+	}
+	n.tellChanges("lameduck", n.conditions, now, "has no condition")
+	n.conditions = now
+}
+
+func (n *narrator) tellChanges(who string, before, now map[string]string, gone string) {
+	if before == nil {
+		return
+	}
+	either := maps.Clone(before)
+	maps.Copy(either, now)
+	for _, node := range slices.Sorted(maps.Keys(either)) {
+		if before[node] != now[node] {
+			n.note(who, "%s %s", node, cmp.Or(now[node], gone))
+		}
+	}
+}
+
+func (n *narrator) tellLosses() {
+	fresh := n.traffic.soFar()[n.outcomesTold:]
+	n.outcomesTold += len(fresh)
+	tell := func(what string, lost func(load.Outcome) bool) {
+		losses := slices.DeleteFunc(slices.Clone(fresh), func(o load.Outcome) bool { return !lost(o) })
+		if len(losses) > 0 {
+			n.note("client", "LOST %d: %s (%s)", len(losses), what, losses[0].Error)
+		}
+	}
+	tell("no answer", load.Outcome.Failed)
+	tell("long connection cut", load.Outcome.Cut)
+}

@@ -1,0 +1,63 @@
+// Package scenario does things to a lab under load, and counts what the client lost.
+package scenario
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
+	"github.com/lameduck-lb/lameduck/e2e/internal/load"
+)
+
+// Scenario is a script for a fresh lab.
+type Scenario struct {
+	Name    string
+	Summary string
+	// NeedsAgent rules out a stock lab.
+	NeedsAgent bool
+	Play       func(*Driver) load.Result
+}
+
+// All lists the scenarios.
+var All = []Scenario{Cordon, CordonAll, AgentKill, AgentFreeze}
+
+// Named finds a scenario.
+func Named(name string) (Scenario, error) {
+	if i := slices.IndexFunc(All, func(s Scenario) bool { return s.Name == name }); i >= 0 {
+		return All[i], nil
+	}
+	names := make([]string, len(All))
+	for i, s := range All {
+		names[i] = s.Name
+	}
+	return Scenario{}, fmt.Errorf("no scenario is called %q: choose from %s", name, strings.Join(names, ", "))
+}
+
+// Run plays the scenario in a lab of its own. Losses are a result, not an error.
+func (s Scenario) Run(ctx context.Context, checkout lab.Checkout, options lab.Options, progress, timeline io.Writer) (load.Result, error) {
+	if s.NeedsAgent && options.Stock {
+		return load.Result{}, fmt.Errorf("scenario %s acts on the agent, and a stock lab has none: drop --stock", s.Name)
+	}
+	l, err := lab.Up(ctx, checkout, options, progress)
+	if err != nil {
+		return load.Result{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var result load.Result
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		result = s.Play(NewDriver(ctx, l, timeline, func(cause error) {
+			err = errors.Join(err, cause)
+			runtime.Goexit()
+		}))
+	}()
+	<-ended
+	cancel()
+	return result, errors.Join(err, l.Down())
+}
