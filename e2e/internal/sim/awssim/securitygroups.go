@@ -147,13 +147,21 @@ func (c *Cloud) describeSecurityGroups(p params) (elements, error) {
 	egress := []rule{{permission: permission{portRange: portRange{protocol: allProtocols}, block: everywhere}}}
 	var records []record
 	for _, g := range sortedValues(c.securityGroups) {
+		var peers, blocks []string
+		for _, r := range g.ingress {
+			if r.group != "" {
+				peers = append(peers, r.group)
+			} else if r.block.Addr().Is4() {
+				blocks = append(blocks, r.block.String())
+			}
+		}
 		records = append(records, record{
 			id: g.id, tags: g.tags,
 			fields: fields{
 				"group-id": {g.id}, "group-name": {g.name}, "description": {g.description}, "vpc-id": {VPC}, "owner-id": {accountID},
-				"ip-permission.group-id": convert(g.ingress, func(r rule) string { return r.group }),
+				"ip-permission.group-id": peers,
 				"ip-permission.protocol": convert(g.ingress, func(r rule) string { return r.protocol }),
-				"ip-permission.cidr":     convert(g.ingress, func(r rule) string { return r.block.String() }),
+				"ip-permission.cidr":     blocks,
 			},
 			body: elements{
 				text("groupId", g.id), text("groupName", g.name), text("groupDescription", g.description), text("vpcId", VPC),

@@ -1,0 +1,183 @@
+package awssim_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+)
+
+// awaitProbes lets the probers of a node take so many more turns each.
+func (top *topology) awaitProbes(n *node, rounds int32) {
+	top.t.Helper()
+	enough := n.probes.Load() + 4*rounds
+	eventually(top.t, "more probes arrive", func() bool { return n.probes.Load() >= enough })
+}
+
+func TestRootAnUnhealthyTargetsConnectionsAreResetByDefault(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.awaitServers("tcp", "node1", "node2")
+		busy, idle, other := top.connectTo("tcp", "node1"), top.connectTo("tcp", "node1"), top.connectTo("tcp", "node2")
+		top.node1.failing.Store(true)
+		top.awaitServers("tcp", "node2")
+		equal(t, "on the failed node", ask(busy), "reset")
+		top.node1.failing.Store(false)
+		top.awaitServers("tcp", "node1", "node2")
+		equal(t, "idle until the node recovered", ask(idle), "reset")
+		equal(t, "on the other node", ask(other), from("node2"))
+	})
+}
+
+func TestRootConnectionsLastThroughTheUnhealthyInterval(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.ok(top.setAttributes(top.group, resetUnhealthy, "false", unhealthyInterval, "3600"))
+		conn := top.connectTo("tcp", "node1")
+		top.node1.failing.Store(true)
+		top.awaitServers("tcp", "node2")
+		equal(t, "state", top.health(top.group, top.node1.id), "unhealthy.draining Target.FailedHealthChecks")
+		equal(t, "within the interval", ask(conn), from("node1"))
+		top.ok(top.setAttributes(top.group, unhealthyInterval, "1"))
+		eventually(t, "the connection is reset", func() bool { return ask(conn) == "reset" })
+	})
+}
+
+func TestRootDeregistrationCutsOnlyWithTermination(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.ok(top.setAttributes(top.group, deregistrationDelay, "0"))
+		first, second := top.connectTo("tcp", "node1"), top.connectTo("tcp", "node2")
+		top.ok(top.deregister(top.group, top.node1.id))
+		top.awaitServers("tcp", "node2")
+		top.ok(top.setAttributes(top.group, resetDeregistered, "true"))
+		top.ok(top.deregister(top.group, top.node2.id))
+		eventually(t, "the second connection is reset", func() bool { return ask(second) == "reset" })
+		equal(t, "without termination", ask(first), from("node1"))
+		equal(t, "with no targets", top.askAfresh("tcp"), "silence")
+		must(top.elb.DeleteLoadBalancer(t.Context(), &elb.DeleteLoadBalancerInput{LoadBalancerArn: top.balancer}))
+		eventually(t, "deleting the balancer ends the first", func() bool { return ask(first) == "reset" })
+	})
+}
+
+func TestRootABalancerWithNoHealthyTargetFailsOpen(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		conn := top.connectTo("tcp", "node2")
+		top.node1.failing.Store(true)
+		top.awaitServers("tcp", "node2")
+		top.node2.failing.Store(true)
+		top.awaitServers("tcp", "node1", "node2")
+		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
+		equal(t, "on the last node to fail", ask(conn), from("node2"))
+	})
+}
+
+func TestRootSecurityGroupsDropSilently(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		dropped := func() bool { return top.askAfresh("tcp") == "silence" }
+		conn := top.connectTo("tcp", "node1")
+		top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, "192.0.2.128/25")))
+		top.ok(top.revoke(top.stack.securityGroup, permit("tcp", 80, "0.0.0.0/0")))
+		eventually(t, "the balancer's group drops the client", dropped)
+		top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, clientAddress+"/32")))
+		top.awaitServers("tcp", "node1", "node2")
+		top.ok(top.revoke(awssim.NodeSecurityGroup, permit("tcp", nodePort, top.stack.securityGroup)))
+		eventually(t, "the nodes' group drops the client", dropped)
+		equal(t, "an established connection", ask(conn), from("node1"))
+		top.ok(top.revoke(awssim.NodeSecurityGroup, permit("tcp", probePort, top.stack.securityGroup)))
+		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
+	})
+}
+
+func TestRootAUDPFlowMovesOffAnUnhealthyTarget(t *testing.T) {
+	inRouter(t, "UDP", func(top *topology) {
+		top.awaitServers("udp", "node1", "node2")
+		equal(t, "TCP to a UDP listener", top.askAfresh("tcp"), "silence")
+		flow := top.connectTo("udp", "node1")
+		top.node1.failing.Store(true)
+		eventually(t, "the flow moves", func() bool { return ask(flow) == from("node2") })
+	})
+}
+
+func TestRootOnlyProbesFindOutAboutAPowerOff(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		check(top.PowerOff("node1"))
+		top.awaitProbes(top.node1, 4)
+		top.awaitServers("tcp", "node1", "node2")
+		if probes, connections := top.node1.probes.Load(), top.node1.probeConnections.Load(); connections < probes/2 || connections > probes*3/4 {
+			t.Errorf("%d probes came over %d connections, but half should be kept alive", probes, connections)
+		}
+		top.node1.failing.Store(true)
+		top.awaitServers("tcp", "node2")
+	})
+}
+
+func TestRootAZoneWithoutTargetsServesOnlyAcrossZones(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.awaitServers("tcp", "node1", "node2")
+		top.address = "203.0.113.2:80" // The second zone's.
+		equal(t, "within the zone", top.askAfresh("tcp"), "silence")
+		top.ok(top.setBalancerAttribute(top.balancer, crossZone, "true"))
+		top.awaitServers("tcp", "node1", "node2")
+	})
+}
+
+func TestRootAttributesChangeHowClientsAppear(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.ok(top.setAttributes(top.group, "stickiness.enabled", "true", "preserve_client_ip.enabled", "false"))
+		var reply string
+		eventually(t, "a node sees the gateway", func() bool {
+			reply = top.askAfresh("tcp")
+			return reply == "node1 10.1.0.1" || reply == "node2 10.1.0.1"
+		})
+		for range 30 {
+			equal(t, "a sticky client's node", top.askAfresh("tcp"), reply)
+		}
+		top.ok(top.setAttributes(top.group, "proxy_protocol_v2.enabled", "true"))
+		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
+	})
+}
+
+func TestRootRewritingTheRulesLosesNoConnection(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		top.awaitServers("tcp", "node1", "node2")
+		conn := top.connectTo("tcp", "node1")
+		for change := range 30 {
+			top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, fmt.Sprintf("10.9.%d.0/24", change))))
+			for start := time.Now(); time.Since(start) < 60*time.Millisecond; time.Sleep(time.Millisecond) {
+				if reply := top.askAfresh("tcp"); reply != from("node1") && reply != from("node2") {
+					t.Fatalf("a new connection during change %d: %s", change, reply)
+				}
+				equal(t, "an established connection", ask(conn), from("node1"))
+			}
+		}
+	})
+}
+
+func TestRootAnInternalBalancerServesClientsAndNodes(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		input, group := top.balancerInput("inner", top.stack.securityGroup), top.targetGroup("inner", "TCP")
+		input.Scheme, input.Subnets = "internal", top.subnets("private-*")
+		must(top.listen(must(top.elb.CreateLoadBalancer(t.Context(), input)).LoadBalancers[0].LoadBalancerArn, "TCP", 80, group))
+		top.ok(top.register(group, top.node2.id))
+		report := top.Report().LoadBalancers[0]
+		equal(t, "balancer", fmt.Sprint(report.Address, " ", report.Internal), "10.2.0.1 true")
+		top.address = report.Address + ":80"
+		top.awaitServers("tcp", "node2")
+		top.client = top.nodes
+		equal(t, "from the nodes' subnet", top.askAfresh("tcp"), "node2 10.1.0.1")
+	})
+}
+
+func TestRootAPublicBalancerInPrivateSubnetsIsUnreachable(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("private-*")}))
+		top.address = top.Report().LoadBalancers[0].Address + ":80"
+		top.awaitProbes(top.node1, 2)
+		equal(t, "in private subnets", top.askAfresh("tcp"), "silence")
+		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("public-*")}))
+		top.address = top.Report().LoadBalancers[0].Address + ":80"
+		top.awaitServers("tcp", "node1", "node2")
+	})
+}
