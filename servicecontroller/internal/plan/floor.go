@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// floor is the least number of healthy targets that a set of nodes must keep.
+type floor struct {
+	// seats are the nodes that could serve and are not bound to go.
+	seats []*seat
+	// percent of the seats must be healthy, and always at least one.
+	percent int
+	hold    hold
+}
+
+// floors returns the balancer's floor, followed by each zone's if it needs them.
+func (p *pool) floors(percent int) []floor {
+	whole := floor{percent: percent}
+	zones := map[string][]*seat{}
+	for _, s := range p.seats {
+		if s.canServe() && !s.unstoppable() {
+			whole.seats = append(whole.seats, s)
+			if zone := s.node.Target.Zone; p.balancer.Zonal && zone != "" {
+				zones[zone] = append(zones[zone], s)
+			}
+		}
+	}
+	whole.hold = hold{healthprobe.ReasonHeldByFloor,
+		fmt.Sprintf("must keep %d of its %d nodes healthy", whole.of(len(whole.seats)), len(whole.seats))}
+	floors := []floor{whole}
+	for _, zone := range slices.Sorted(maps.Keys(zones)) {
+		floors = append(floors, floor{
+			seats: zones[zone],
+			hold:  hold{healthprobe.ReasonHeldByFloor, "must keep a healthy node in zone " + zone},
+		})
+	}
+	return floors
+}
+
+func (f floor) of(nodes int) int { return max(1, (nodes*f.percent+99)/100) }
+
+func (f floor) covers(s *seat) bool { return slices.Contains(f.seats, s) }
+
+func (f floor) count(matches func(*seat) bool) (n int) {
+	for _, s := range f.seats {
+		if matches(s) {
+			n++
+		}
+	}
+	return n
+}
+
+// holdsWithout reports whether enough others serve. Nodes with a stronger
+// signal do not count, since they go first.
+func (f floor) holdsWithout(s *seat) bool {
+	others := f.count(func(o *seat) bool { return o != s && o.serving() && o.node.Rank <= s.node.Rank })
+	return others >= f.of(len(f.seats))
+}
+
+// restore calls nodes back when the floor has given way since they left, or
+// when an evicting node needs the place of a merely cordoned one.
+//
+// Calling back withdraws a Drained that someone may be acting on, so it takes
+// more than refusing a departure does: targets on their way in count as
+// serving, and nodes that were never ours to take out do not raise the floor.
+func (f floor) restore(p *pool) {
+	hopeful := func(s *seat) bool {
+		returning := s.node.Rank != healthprobe.RankNone && s.node.Ready
+		return !s.out && (s.health == providers.Healthy || s.health == providers.Pending || p.empty || returning)
+	}
+	evicting := func(s *seat) bool { return s.node.Rank == healthprobe.RankEvicting }
+
+	for _, s := range slices.Backward(p.leaving) {
+		if !s.out || !s.node.Ready || !f.covers(s) {
+			continue
+		}
+		staying := f.count(hopeful)
+		broken := staying < f.of(staying+f.count(func(o *seat) bool { return o.out }))
+		displaced := !evicting(s) &&
+			f.count(func(o *seat) bool { return !o.out && evicting(o) }) > 0 &&
+			f.count(func(o *seat) bool { return hopeful(o) && !evicting(o) }) < f.of(len(f.seats))
+		if !broken && !displaced {
+			return
+		}
+		s.out, s.hold = false, f.hold
+	}
+}

@@ -1,0 +1,75 @@
+// Package plan decides which nodes serve which balancers. It is pure: plain
+// values and the time go in, and the same answer comes out in any order.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// Input is the cluster and the cloud at one moment.
+type Input struct {
+	Now       time.Time
+	Settings  Settings
+	Nodes     []Node
+	Balancers []Balancer
+}
+
+// Settings are the operator's limits.
+type Settings struct {
+	// FloorPercent is the share of a balancer's nodes that must stay healthy.
+	FloorPercent int
+	DrainTimeout time.Duration
+}
+
+// Node is one node, with the last decision about it.
+type Node struct {
+	Name string
+	// Target is empty for a node that the cloud cannot use.
+	Target providers.Target
+	// Ready only steers which node is called back. It never takes one out.
+	Ready  bool
+	Signal healthprobe.Signal
+	Rank   healthprobe.Rank
+	// Flows is the reason of the agent's report on Last.Verdict, if it made one.
+	Flows string
+	Last  Outcome
+}
+
+// Balancer is one Service's balancer.
+type Balancer struct {
+	Owner providers.Owner
+	providers.Observation
+	// ObservedAt is zero until the cloud has been read. Until then only the
+	// ports are known, and nothing about the balancer changes.
+	ObservedAt time.Time
+	// Local is externalTrafficPolicy: Local, where Endpoints matters.
+	Local bool
+	// Endpoints is keyed by node name.
+	Endpoints map[string]Endpoints
+}
+
+// Endpoints says what a Service has ready on one node.
+type Endpoints int
+
+// What a node can have, least binding first.
+const (
+	NoEndpoints Endpoints = iota
+	// FixedEndpoints stay through a drain, as a DaemonSet's pods do.
+	FixedEndpoints
+	// MovableEndpoints would be moved by an eviction.
+	MovableEndpoints
+)
+
+func (b *Balancer) observed() bool { return !b.ObservedAt.IsZero() }
+
+// releasedIn reports whether the verdict covers this balancer. Node ports are
+// unique in a cluster, so they identify it.
+func (b *Balancer) releasedIn(verdict *healthprobe.Verdict) bool {
+	return verdict != nil && slices.ContainsFunc(b.NodePorts, func(port int32) bool {
+		return slices.Contains(verdict.TrafficPorts, port)
+	})
+}

@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// Result is what should be true of every node and balancer.
+type Result struct {
+	// Nodes is keyed by name.
+	Nodes map[string]Outcome
+	// Targets leaves out the balancers that have not been observed.
+	Targets map[providers.Owner][]providers.Target
+	// Recheck is when time alone next changes the result, or zero.
+	Recheck time.Time
+}
+
+// Outcome is the decision about one node.
+type Outcome struct {
+	// Verdict is nil while no balancer has released the node.
+	Verdict *healthprobe.Verdict
+	// Reason and Message are those of the LoadBalancerDrained condition.
+	Reason  string
+	Message string
+}
+
+// Drained reports whether the machine may go.
+func (o Outcome) Drained() bool {
+	return o.Reason == healthprobe.ReasonDrained || o.Reason == healthprobe.ReasonDeadlineExceeded
+}
+
+// Decide lets each balancer choose the nodes that it can spare, then gives each
+// node one verdict for all of them.
+func Decide(in Input) Result {
+	nodes := slices.SortedFunc(slices.Values(in.Nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	balancers := slices.SortedFunc(slices.Values(in.Balancers), func(a, b Balancer) int {
+		return cmp.Or(cmp.Compare(a.Owner.Namespace, b.Owner.Namespace), cmp.Compare(a.Owner.Name, b.Owner.Name))
+	})
+
+	inUse := map[providers.Instance]bool{}
+	for _, b := range balancers {
+		for instance, health := range b.Targets {
+			inUse[instance] = inUse[instance] || health == providers.Healthy
+		}
+	}
+
+	pools := make([]pool, len(balancers))
+	seats := map[*Node][]*seat{}
+	for i := range balancers {
+		pools[i] = newPool(&balancers[i], nodes, inUse)
+		pools[i].decide(in.Settings.FloorPercent)
+		for _, s := range pools[i].leaving {
+			seats[s.node] = append(seats[s.node], s)
+		}
+	}
+
+	result := Result{Nodes: make(map[string]Outcome, len(nodes)), Targets: map[providers.Owner][]providers.Target{}}
+	for i := range nodes {
+		node := &nodes[i]
+		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
+		result.Nodes[node.Name] = outcome
+		if outcome.Verdict != nil && !outcome.Drained() {
+			result.recheckAt(outcome.Verdict.ObeyedBy, in.Now)
+			result.recheckAt(outcome.Verdict.Deadline, in.Now)
+		}
+	}
+	for _, p := range pools {
+		if p.balancer.observed() {
+			result.Targets[p.balancer.Owner] = p.targets(result.Nodes)
+		}
+	}
+	return result
+}
+
+func (r *Result) recheckAt(at, now time.Time) {
+	if at.After(now) && (r.Recheck.IsZero() || at.Before(r.Recheck)) {
+		r.Recheck = at
+	}
+}

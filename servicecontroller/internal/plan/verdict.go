@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// judge turns the balancers' separate choices about a node into one outcome.
+func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outcome {
+	if node.Rank == healthprobe.RankNone {
+		if node.Target.Instance == "" {
+			return Outcome{Reason: healthprobe.ReasonServing, Message: "Not a target: spec.providerID names no machine that the cloud's balancers can use."}
+		}
+		return Outcome{Reason: healthprobe.ReasonServing, Message: "No signal says that the node is leaving."}
+	}
+
+	var kept, left []*seat
+	for _, s := range seats {
+		if !s.out {
+			kept = append(kept, s)
+		} else if s.released || s.health != "" {
+			left = append(left, s)
+		}
+	}
+
+	outcome := Outcome{Reason: healthprobe.ReasonDrained}
+	story := "no balancer sends it traffic"
+	if len(left) > 0 {
+		outcome.Verdict = nextVerdict(node, left, kept, now, timeout)
+		outcome.Reason, story = progress(node, outcome.Verdict, left, now)
+		outcome.Verdict.Deregister = outcome.Verdict.Deregister || outcome.Drained()
+	}
+	if len(kept) > 0 {
+		outcome.Reason, story = held(kept)
+	}
+	outcome.Message = fmt.Sprintf("The node is %s: %s.", node.Signal, story)
+	return outcome
+}
+
+// nextVerdict carries the last verdict forward. The clock starts again
+// whenever one more balancer releases the node.
+func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Duration) *healthprobe.Verdict {
+	var verdict healthprobe.Verdict
+	if slices.ContainsFunc(left, func(s *seat) bool { return s.released }) {
+		verdict = *node.Last.Verdict
+	}
+	if slices.ContainsFunc(left, func(s *seat) bool { return !s.released }) {
+		verdict.Since, verdict.Deadline = now, now.Add(timeout)
+	}
+	wasDeregistered := verdict.Deregister
+	verdict.Signal, verdict.ProbePorts, verdict.TrafficPorts = node.Signal, nil, nil
+	verdict.Deregister = verdict.Deregister || node.Rank == healthprobe.RankUnstoppable
+	waitFor := func(reaction time.Duration) {
+		if at := now.Add(reaction); at.After(verdict.ObeyedBy) {
+			verdict.ObeyedBy = at
+		}
+	}
+
+	for _, s := range left {
+		b := s.balancer
+		verdict.TrafficPorts = append(verdict.TrafficPorts, b.NodePorts...)
+		// One port answers for every Cluster balancer, so each has a veto.
+		vetoed := slices.ContainsFunc(kept, func(o *seat) bool { return o.balancer.ProbePort == b.ProbePort })
+		if !vetoed {
+			verdict.ProbePorts = append(verdict.ProbePorts, b.ProbePort)
+		}
+		stillPassing := s.health == providers.Healthy && b.ObservedAt.After(verdict.Since.Add(b.Timing.Detect))
+		switch {
+		case vetoed || stillPassing || node.Flows == healthprobe.ReasonCannotFailProbes:
+			verdict.Deregister = true
+			if !wasDeregistered || !s.released {
+				waitFor(b.Timing.Remove)
+			}
+		case !s.released:
+			waitFor(b.Timing.Notice)
+		}
+	}
+	verdict.ProbePorts, verdict.TrafficPorts = sortedSet(verdict.ProbePorts), sortedSet(verdict.TrafficPorts)
+	return &verdict
+}
+
+// progress says how far the balancers that released the node have let go.
+func progress(node *Node, verdict *healthprobe.Verdict, left []*seat, now time.Time) (reason, story string) {
+	sameDrain := node.Last.Verdict != nil && node.Last.Verdict.Since.Equal(verdict.Since)
+	ended := func(reason string) bool { return sameDrain && node.Last.Reason == reason }
+
+	var awaited string
+	switch {
+	case now.Before(verdict.ObeyedBy):
+		awaited = "its balancers to react, which takes until " + clock(verdict.ObeyedBy)
+	case slices.ContainsFunc(left, func(s *seat) bool { return s.health == providers.Healthy || !s.balancer.observed() }):
+		awaited = "the cloud to confirm that it is out"
+	case sameDrain && node.Flows == healthprobe.ReasonNewFlows:
+		awaited = "new flows to stop"
+	case sameDrain && node.Flows == healthprobe.ReasonOpenFlows:
+		awaited = "open flows to end"
+	case !sameDrain || node.Flows != healthprobe.ReasonNoFlows:
+		awaited = "flows that its agent does not report"
+	}
+
+	switch {
+	case ended(healthprobe.ReasonDrained), awaited == "" && !ended(healthprobe.ReasonDeadlineExceeded):
+		return healthprobe.ReasonDrained, "its balancers have let go and no flow remains"
+	case !now.Before(verdict.Deadline):
+		return healthprobe.ReasonDeadlineExceeded, "the drain timeout ran out at " + clock(verdict.Deadline) + ", and flows may remain"
+	default:
+		return healthprobe.ReasonDraining, fmt.Sprintf("waiting for %s; the deadline is %s", awaited, clock(verdict.Deadline))
+	}
+}
+
+// held names one Service that keeps the node, a floor in preference to endpoints.
+func held(kept []*seat) (reason, story string) {
+	s := kept[max(0, slices.IndexFunc(kept, func(s *seat) bool { return s.hold.reason == healthprobe.ReasonHeldByFloor }))]
+	story = fmt.Sprintf("it stays because Service %s %s", s.balancer.Owner, s.hold.cause)
+	if len(kept) > 1 {
+		story += fmt.Sprintf(" (%d Services keep it)", len(kept))
+	}
+	return s.hold.reason, story
+}
+
+func sortedSet(ports []int32) []int32 {
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
