@@ -1,0 +1,60 @@
+package drain
+
+import (
+	"context"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
+)
+
+// describe returns what the Node itself says, our own decisions aside.
+func (d *Drainer) describe(node *corev1.Node) plan.Node {
+	described := plan.Node{
+		Name:  node.Name,
+		Ready: healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
+		Flows: healthprobe.Condition(node, healthprobe.ConditionFlows).Reason,
+	}
+	described.Signal, described.Rank = healthprobe.Departure(node, d.config.Signals)
+	// A node whose ID is missing or foreign is no target; its condition says so.
+	if instance, err := d.config.Provider.Instance(node.Spec.ProviderID); err == nil {
+		described.Target = providers.Target{Instance: instance, Zone: node.Labels[corev1.LabelTopologyZone]}
+		for _, address := range node.Status.Addresses {
+			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+				described.Target.Addresses = append(described.Target.Addresses, ip)
+			}
+		}
+	}
+	return described
+}
+
+// readNode adds the last decision. The one in memory goes before the one on
+// the Node, whose write may be under way: planning without it could let two
+// nodes take the same place.
+func (d *Drainer) readNode(ctx context.Context, node *corev1.Node) plan.Node {
+	planned := d.describe(node)
+	stored, err := storedOutcome(node)
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Replacing a verdict that cannot be read", "node", klog.KObj(node))
+	}
+	var decided bool
+	if planned.Last, decided = d.outcomes.get(node); !decided {
+		planned.Last = stored
+	}
+	if !sameDrain(stored.Verdict, planned.Last.Verdict) {
+		planned.Flows = ""
+	}
+	return planned
+}
+
+func storedOutcome(node *corev1.Node) (plan.Outcome, error) {
+	verdict, err := healthprobe.VerdictOn(node)
+	condition := healthprobe.Condition(node, healthprobe.ConditionDrained)
+	return plan.Outcome{Verdict: verdict, Reason: condition.Reason, Message: condition.Message}, err
+}
+
+func sameDrain(a, b *healthprobe.Verdict) bool { return a != nil && b != nil && a.Since.Equal(b.Since) }

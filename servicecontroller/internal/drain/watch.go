@@ -1,0 +1,67 @@
+package drain
+
+import (
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
+)
+
+func (d *Drainer) watchNodes() error {
+	_, err := d.config.Informers.Core().V1().Nodes().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Node]{
+		AddFunc:    func(*corev1.Node) { d.replan() },
+		DeleteFunc: func(cache.DeletedObject[*corev1.Node]) { d.replan() },
+		UpdateFunc: func(old, node *corev1.Node) {
+			// Most updates are heartbeats, which change neither of these.
+			storedChanged := old.Annotations[healthprobe.VerdictAnnotation] != node.Annotations[healthprobe.VerdictAnnotation] ||
+				healthprobe.Condition(old, healthprobe.ConditionDrained) != healthprobe.Condition(node, healthprobe.ConditionDrained)
+			if storedChanged {
+				d.outcomes.check(node)
+			}
+			if storedChanged || old.UID != node.UID || !reflect.DeepEqual(d.describe(old), d.describe(node)) {
+				d.replan()
+			}
+		},
+	})
+	return err
+}
+
+func (d *Drainer) watchServices() error {
+	changed := func(service *corev1.Service) {
+		if service == nil || claim.Finalized(service) {
+			d.replan()
+		}
+	}
+	_, err := d.config.Informers.Core().V1().Services().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Service]{
+		AddFunc:    changed,
+		UpdateFunc: func(old, service *corev1.Service) { changed(old); changed(service) },
+		DeleteFunc: func(deleted cache.DeletedObject[*corev1.Service]) { changed(deleted.OptionalObj) },
+	})
+	return err
+}
+
+func (d *Drainer) watchEndpoints() error {
+	changed := func(slice *discoveryv1.EndpointSlice) {
+		if slice != nil {
+			service, err := d.services.Services(slice.Namespace).Get(slice.Labels[discoveryv1.LabelServiceName])
+			if err != nil || !claim.HasBalancer(service) || !isLocal(service) {
+				return
+			}
+		}
+		d.replan()
+	}
+	_, err := d.config.Informers.Discovery().V1().EndpointSlices().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*discoveryv1.EndpointSlice]{
+		AddFunc:    changed,
+		UpdateFunc: func(_, slice *discoveryv1.EndpointSlice) { changed(slice) },
+		DeleteFunc: func(deleted cache.DeletedObject[*discoveryv1.EndpointSlice]) { changed(deleted.OptionalObj) },
+	})
+	return err
+}
+
+func isLocal(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}

@@ -1,0 +1,101 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
+)
+
+// attempt is one try at building a plan.
+type attempt struct {
+	plan   providers.Plan
+	status providers.Status
+	err    error
+	// present is set once the balancer has been seen since, so that going
+	// missing is told from not having shown up yet.
+	present bool
+}
+
+// provide gives the Service its balancer, and says how that went.
+func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error {
+	owner := providers.OwnerOf(service)
+	h := r.historyOf(owner)
+	h.rival, h.deleting = "", false
+
+	plan, err := r.planFor(service)
+	if err != nil {
+		h.ensured = nil
+		return r.report(ctx, service, &attempt{err: err}, drain.HealthUnknown)
+	}
+	if !claim.Finalized(service) {
+		// The watch brings the Service back, once the drain loop can see it too.
+		return r.patch(ctx, service, func(s *corev1.Service) { s.Finalizers = append(s.Finalizers, claim.Finalizer) })
+	}
+
+	health := r.config.Targets.Health(owner)
+	edited := h.ensured == nil || !reflect.DeepEqual(h.ensured.plan, plan)
+	if edited || !time.Now().Before(h.due) || h.ensured.present && health == drain.HealthMissing {
+		if edited {
+			r.cloudBackoff.Forget(owner)
+			r.announce(service, plan, h.ensured == nil)
+		}
+		r.ensure(ctx, plan, h)
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil
+		}
+	} else if health != drain.HealthUnknown && health != drain.HealthMissing {
+		h.ensured.present = true
+	}
+	r.queue.AddAfter(owner, time.Until(h.due))
+	return r.report(ctx, service, h.ensured, health)
+}
+
+func (r *Reconciler) planFor(service *corev1.Service) (providers.Plan, error) {
+	spec, err := providers.SpecFor(service, r.config.Defaults)
+	if err != nil {
+		return providers.Plan{}, err
+	}
+	return r.config.Provider.Plan(spec)
+}
+
+// announce keeps quiet about a working balancer that is merely new to this process.
+func (r *Reconciler) announce(service *corev1.Service, plan providers.Plan, firstSight bool) {
+	if !firstSight || !meta.IsStatusConditionTrue(service.Status.Conditions, claim.ConditionReady) {
+		r.config.Recorder.Event(service, corev1.EventTypeNormal, "EnsuringLoadBalancer", "Ensuring load balancer")
+	}
+	for _, warning := range plan.Warnings {
+		r.config.Recorder.Event(service, corev1.EventTypeWarning, "SettingIgnored", warning)
+	}
+}
+
+// ensure calls the cloud, and records the result and when to call again.
+func (r *Reconciler) ensure(ctx context.Context, plan providers.Plan, h *history) {
+	owner := plan.Owner
+	wasPresent := h.ensured != nil && h.ensured.present && r.config.Targets.Health(owner) != drain.HealthMissing
+	h.owns = true
+	status, err := r.config.Provider.Ensure(ctx, plan)
+	if errors.Is(err, providers.ErrInProgress) {
+		status, err = providers.Status{Provisioning: true}, nil
+	}
+	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent}
+	r.config.Targets.Refresh(owner)
+
+	if err != nil {
+		h.due = time.Now().Add(wait.Jitter(r.cloudBackoff.When(owner), 0.2))
+		return
+	}
+	r.cloudBackoff.Forget(owner)
+	h.due = time.Now().Add(wait.Jitter(r.config.RepairPeriod, 0.2))
+	if status.Provisioning {
+		h.due = time.Now().Add(progressPoll)
+	}
+}

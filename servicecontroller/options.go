@@ -1,0 +1,123 @@
+package servicecontroller
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+// Options are the operator's settings. AddFlags describes each.
+type Options struct {
+	DefaultLoadBalancer bool
+	Probe               healthprobe.Probe
+	DrainTimeout        time.Duration
+	FloorPercent        int
+	DrainTaints         []string
+	DrainLabels         []string
+	RepairPeriod        time.Duration
+	// Workers is how many Services are worked on at once. Its flag is the
+	// manager's own --concurrent-service-syncs.
+	Workers int
+}
+
+// DefaultOptions returns the settings that hold when no flag is given.
+func DefaultOptions() Options {
+	return Options{
+		Probe:        healthprobe.Probe{Port: healthprobe.DefaultPort, Path: healthprobe.DefaultPath},
+		DrainTimeout: 90 * time.Second,
+		FloorPercent: 50,
+		RepairPeriod: 5 * time.Minute,
+		Workers:      10,
+	}
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.DefaultLoadBalancer, "default-load-balancer", o.DefaultLoadBalancer,
+		"Also serve Services that have no loadBalancerClass. Turn the vendor's service controller off first.")
+	flags.Int32Var(&o.Probe.Port, "probe-port", o.Probe.Port,
+		"Node port that balancers probe under externalTrafficPolicy: Cluster. Under Local they probe healthCheckNodePort.")
+	flags.StringVar(&o.Probe.Path, "probe-path", o.Probe.Path, "Path that balancers request on --probe-port.")
+	flags.DurationVar(&o.Probe.Interval, "probe-interval", o.Probe.Interval, "Time between probes, in whole seconds. 0 is the fastest that the cloud allows.")
+	flags.Int32Var(&o.Probe.HealthyThreshold, "probe-healthy-threshold", o.Probe.HealthyThreshold,
+		"Passed probes that bring a node back. 0 is the fewest that the cloud allows.")
+	flags.Int32Var(&o.Probe.UnhealthyThreshold, "probe-unhealthy-threshold", o.Probe.UnhealthyThreshold,
+		"Failed probes that take a node out, at least 2. 0 is the fewest that the cloud allows.")
+	flags.DurationVar(&o.DrainTimeout, "drain-timeout", o.DrainTimeout, "Longest that a node's drain waits for balancers and open flows.")
+	flags.IntVar(&o.FloorPercent, "floor-percent", o.FloorPercent,
+		"Share of a balancer's nodes that must stay healthy for a cordoned node to leave. One always stays.")
+	flags.StringSliceVar(&o.DrainTaints, "drain-taints", o.DrainTaints, "Keys of further taints that count as a cordon.")
+	flags.StringSliceVar(&o.DrainLabels, "drain-labels", o.DrainLabels, "Further labels that count as a cordon, each as key or key=value.")
+	flags.DurationVar(&o.RepairPeriod, "repair-period", o.RepairPeriod,
+		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone.")
+}
+
+var probePath = regexp.MustCompile(`^/[!-~]{0,1023}$`)
+
+// Validate lists every mistake, under the name of its flag.
+func (o *Options) Validate() error {
+	var mistakes []error
+	check := func(ok bool, flag, value, cure string) {
+		if !ok {
+			mistakes = append(mistakes, fmt.Errorf("--%s is %q: %s", flag, value, cure))
+		}
+	}
+	check(o.Probe.Port >= 1 && o.Probe.Port <= 65535, "probe-port", fmt.Sprint(o.Probe.Port), "give a port from 1 to 65535")
+	check(probePath.MatchString(o.Probe.Path), "probe-path", o.Probe.Path, "give a path that starts with / and has no spaces, such as /healthz")
+	check(o.Probe.Interval >= 0 && o.Probe.Interval%time.Second == 0, "probe-interval", o.Probe.Interval.String(), "give whole seconds, such as 5s")
+	check(o.Probe.HealthyThreshold >= 0, "probe-healthy-threshold", fmt.Sprint(o.Probe.HealthyThreshold), "give a count, or 0 for the cloud's fewest")
+	check(o.Probe.UnhealthyThreshold == 0 || o.Probe.UnhealthyThreshold >= 2, "probe-unhealthy-threshold", fmt.Sprint(o.Probe.UnhealthyThreshold),
+		"give at least 2, so that one lost probe takes no node out")
+	check(o.DrainTimeout >= time.Second && o.DrainTimeout <= time.Hour, "drain-timeout", o.DrainTimeout.String(), "give a time from 1s to 1h")
+	check(o.FloorPercent >= 0 && o.FloorPercent <= 100, "floor-percent", fmt.Sprint(o.FloorPercent), "give a number from 0 to 100")
+	check(o.RepairPeriod >= time.Second, "repair-period", o.RepairPeriod.String(), "give at least 1s")
+	check(o.Workers >= 1, "concurrent-service-syncs", fmt.Sprint(o.Workers), "give at least 1")
+	for _, taint := range o.DrainTaints {
+		check(len(validation.IsQualifiedName(taint)) == 0, "drain-taints", taint, "give a taint's key alone, such as example.com/retiring")
+	}
+	for _, label := range o.DrainLabels {
+		key, value, _ := strings.Cut(label, "=")
+		check(len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) == 0, "drain-labels", label, "give key or key=value")
+	}
+	return errors.Join(mistakes...)
+}
+
+// ValidateFor has the cloud plan the plainest of Services, so that a probe
+// which it would refuse for all of them stops start-up instead.
+func (o *Options) ValidateFor(provider providers.Provider) error {
+	spec, err := providers.SpecFor(&corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "sample", UID: "sample"},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80, NodePort: 30080}}},
+	}, o.defaults())
+	if err == nil {
+		_, err = provider.Plan(spec)
+	}
+	if err != nil {
+		return fmt.Errorf("the cloud refuses the --probe-* or --drain-timeout flags: %w", err)
+	}
+	return nil
+}
+
+func (o *Options) defaults() providers.Defaults {
+	return providers.Defaults{Probe: o.Probe, DrainTimeout: o.DrainTimeout}
+}
+
+func (o *Options) signals() (signals []healthprobe.Signal) {
+	for _, key := range o.DrainTaints {
+		signals = append(signals, healthprobe.Signal{Kind: healthprobe.SignalTaint, Key: key})
+	}
+	for _, label := range o.DrainLabels {
+		signals = append(signals, healthprobe.Signal{Kind: healthprobe.SignalLabel, Key: label})
+	}
+	return signals
+}
