@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+
+	"github.com/spf13/cobra"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/version/verflag"
+	genericapp "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/leader"
+	"github.com/lameduck-lb/lameduck/servicecontroller"
+)
+
+const (
+	// securePort differs from 10258, which the vendor's manager may hold.
+	securePort = 10268
+	// stockClusterName is what every cluster is called until someone names it.
+	stockClusterName = "kubernetes"
+)
+
+var (
+	controllerAliases = map[string]string{"service": names.ServiceLBController}
+	clusterName       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
+)
+
+// manager wires the service controller into the cloud controller manager library.
+type manager struct {
+	library *options.CloudControllerManagerOptions
+	options servicecontroller.Options
+	cloud   *cloud
+	running sync.WaitGroup
+}
+
+func newCommand(ctx context.Context) (*cobra.Command, error) {
+	library, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	m := &manager{library: library, options: servicecontroller.DefaultOptions()}
+	library.KubeCloudShared.ClusterName = ""
+	library.SecureServing.BindPort = securePort
+	library.WebhookServing, library.Webhook = nil, nil
+	library.Generic.LeaderElection.ResourceName = healthprobe.DefaultLeaseName
+	library.Generic.ClientConnection.QPS, library.Generic.ClientConnection.Burst = 100, 200
+	library.ServiceController.ConcurrentServiceSyncs = int32(m.options.Workers)
+
+	var flags cliflag.NamedFlagSets
+	m.options.AddFlags(flags.FlagSet("lameduck"))
+	command := app.NewCloudControllerManagerCommand(library, m.initCloud,
+		map[string]app.ControllerInitFuncConstructor{names.ServiceLBController: {Constructor: m.newController}},
+		controllerAliases, flags, ctx.Done())
+	command.Long = "Lameduck gives Services their cloud load balancers, and takes leaving nodes out of them ahead of time."
+	command.Flag("cluster-name").Usage = "Required. Marks the cloud resources that this cluster owns, so it must be unique in the account and never change."
+	command.Flag("cloud-provider").Usage = "Required. One of: " + cloudNames() + "."
+	command.PreRunE = func(*cobra.Command, []string) error {
+		verflag.PrintAndExitIfRequested()
+		return m.prepare(ctx)
+	}
+	command.PostRun = func(*cobra.Command, []string) { m.running.Wait() }
+	return command, nil
+}
+
+// prepare lists every mistake in the flags and the cloud config at once.
+func (m *manager) prepare(ctx context.Context) error {
+	shared := m.library.KubeCloudShared
+	m.options.Workers = int(m.library.ServiceController.ConcurrentServiceSyncs)
+	mistakes := []error{checkClusterName(shared.ClusterName), m.options.Validate()}
+	if shared.CloudProvider.Name != "" {
+		var aggregate utilerrors.Aggregate
+		if errors.As(m.library.Validate([]string{names.ServiceLBController}, nil, controllerAliases, nil, nil), &aggregate) {
+			mistakes = append(mistakes, aggregate.Errors()...)
+		}
+	}
+	var err error
+	m.cloud, err = readCloud(shared.CloudProvider.Name, shared.CloudProvider.CloudConfigFile)
+	if err := errors.Join(append(mistakes, err)...); err != nil {
+		return fmt.Errorf("cannot start:\n%w", err)
+	}
+
+	if m.cloud.provider, err = m.cloud.connect(ctx, shared.ClusterName); err != nil {
+		return fmt.Errorf("cannot start: %w", err)
+	}
+	return m.options.ValidateFor(m.cloud.provider)
+}
+
+func checkClusterName(name string) error {
+	const cure = "it marks the cloud resources that this cluster owns, so give a name that no other cluster in the account has"
+	switch {
+	case name == "":
+		return errors.New("--cluster-name is required: " + cure)
+	case name == stockClusterName:
+		return fmt.Errorf("--cluster-name is %q, the stock default: %s", name, cure)
+	case !clusterName.MatchString(name):
+		return fmt.Errorf("--cluster-name is %q: use up to 100 letters, digits, dots, hyphens and underscores, starting with a letter or digit", name)
+	default:
+		return nil
+	}
+}
+
+// initCloud also takes the election from the library, which would neither
+// release the lease on shutdown nor keep a standby's caches warm.
+func (m *manager) initCloud(completed *config.CompletedConfig) cloudprovider.Interface {
+	completed.ComponentConfig.Generic.LeaderElection.LeaderElect = false
+	return m.cloud
+}
+
+func (m *manager) newController(_ app.ControllerInitContext, completed *config.CompletedConfig, _ cloudprovider.Interface) app.InitFunc {
+	return func(ctx context.Context, _ genericapp.ControllerContext) (controller.Interface, bool, error) {
+		services, err := servicecontroller.New(servicecontroller.Config{
+			Options:   m.options,
+			Client:    completed.Client,
+			Recorder:  completed.EventRecorder,
+			Provider:  m.cloud.provider,
+			Informers: completed.SharedInformers,
+		})
+		if err != nil {
+			return nil, false, err
+		}
+		election, err := leader.NewElection(m.library.Generic.LeaderElection, completed.Kubeconfig, services.Run)
+		if err != nil {
+			return nil, false, err
+		}
+		m.running.Go(func() { election.Run(ctx) })
+		return election, true, nil
+	}
+}
