@@ -1,0 +1,67 @@
+{{/* The prefix of every object's name: "lameduck" for a release of that name. */}}
+{{- define "lameduck.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-lameduck" .Release.Name) (contains "lameduck" .Release.Name) -}}
+{{- $name | trunc 50 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* The three below take (list $ "controller") or (list $ "agent"). */}}
+{{- define "lameduck.componentName" -}}
+{{ include "lameduck.name" (first .) }}-{{ last . }}
+{{- end -}}
+
+{{- define "lameduck.selector" -}}
+app.kubernetes.io/name: lameduck
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{- define "lameduck.labels" -}}
+{{- $root := first . -}}
+{{ include "lameduck.selector" . }}
+app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" }}
+{{- end -}}
+
+{{- define "lameduck.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end -}}
+
+{{/* Where a component's pods run. Takes the same list. */}}
+{{- define "lameduck.placement" -}}
+{{- $values := get (first .).Values (last .) -}}
+serviceAccountName: {{ include "lameduck.componentName" . }}
+priorityClassName: {{ $values.priorityClassName | quote }}
+nodeSelector: {{- toYaml $values.nodeSelector | nindent 2 }}
+tolerations: {{- toYaml $values.tolerations | nindent 2 }}
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* Binds a component's account to its ClusterRole and Role. Takes the same list. */}}
+{{- define "lameduck.bindings" -}}
+{{- $component := . -}}
+{{- $name := include "lameduck.componentName" . -}}
+{{- $namespace := (first .).Release.Namespace -}}
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq . "Role" }}
+  namespace: {{ $namespace | quote }}
+  {{- end }}
+  labels: {{- include "lameduck.labels" $component | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ . }}
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $namespace | quote }}
+{{- end }}
+{{- end -}}

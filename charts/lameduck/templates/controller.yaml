@@ -1,0 +1,116 @@
+{{- $component := list . "controller" }}
+{{- $name := include "lameduck.componentName" $component }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lameduck.labels" $component | nindent 4 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels: {{- include "lameduck.selector" $component | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "lameduck.labels" $component | nindent 8 }}
+      annotations:
+        checksum/cloud-config: {{ .Values.cloudConfig | sha256sum }}
+    spec:
+      {{- include "lameduck.placement" $component | nindent 6 }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "lameduck.selector" $component | nindent 20 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: controller
+          {{- include "lameduck.image" . | nindent 10 }}
+          command: [/cloud-controller-manager]
+          args:
+            - {{ print "--cloud-provider=" (required "cloudProvider is required: set it to aws" .Values.cloudProvider) | quote }}
+            - {{ print "--cluster-name=" (required "clusterName is required: set it to a name that no other cluster in the cloud account has" .Values.clusterName) | quote }}
+            {{- if .Values.cloudConfig }}
+            - --cloud-config=/etc/lameduck/cloud.conf
+            {{- end }}
+            - {{ print "--default-load-balancer=" .Values.defaultLoadBalancer | quote }}
+            - {{ print "--probe-port=" .Values.probe.port | quote }}
+            - {{ print "--probe-path=" .Values.probe.path | quote }}
+            - {{ print "--probe-interval=" .Values.probe.interval | quote }}
+            - {{ print "--probe-healthy-threshold=" .Values.probe.healthyThreshold | quote }}
+            - {{ print "--probe-unhealthy-threshold=" .Values.probe.unhealthyThreshold | quote }}
+            - {{ print "--drain-timeout=" .Values.drainTimeout | quote }}
+            - {{ print "--floor-percent=" .Values.floorPercent | quote }}
+            {{- range .Values.drainTaints }}
+            - {{ print "--drain-taints=" . | quote }}
+            {{- end }}
+            {{- range .Values.drainLabels }}
+            - {{ print "--drain-labels=" . | quote }}
+            {{- end }}
+            - {{ print "--leader-elect-resource-namespace=" .Release.Namespace | quote }}
+            # Metrics take bearer tokens only, which needs no access to kube-system.
+            - --authentication-skip-lookup
+            {{- range .Values.controller.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          {{- with .Values.controller.env }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: https
+              containerPort: 10268
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            initialDelaySeconds: 15
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.controller.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- if .Values.cloudConfig }}
+          volumeMounts:
+            - name: cloud-config
+              mountPath: /etc/lameduck
+              readOnly: true
+      volumes:
+        - name: cloud-config
+          secret:
+            secretName: {{ include "lameduck.name" . }}-cloud-config
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "lameduck.name" . }}-cloud-config
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lameduck.labels" $component | nindent 4 }}
+data:
+  cloud.conf: {{ .Values.cloudConfig | b64enc | quote }}
+{{- end }}
+{{- if gt (int .Values.controller.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lameduck.labels" $component | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "lameduck.selector" $component | nindent 6 }}
+{{- end }}
