@@ -23,7 +23,10 @@ func TestOnlyTheAccountsKeyAndRegionAreAccepted(t *testing.T) {
 	equal(t, "ELB, another key", code(a.elb.DescribeLoadBalancers(ctx, nil, func(o *elb.Options) { o.Credentials = stranger })), "InvalidClientTokenId")
 	equal(t, "EC2, another key", code(a.ec2.DescribeVpcs(ctx, nil, func(o *ec2.Options) { o.Credentials = stranger })), "AuthFailure")
 	equal(t, "another region", code(a.ec2.DescribeVpcs(ctx, nil, func(o *ec2.Options) { o.Region = "eu-west-1" })), "AuthFailure")
-	response := must(http.PostForm(a.url, url.Values{"Action": {"DescribeLoadBalancers"}, "Version": {"2015-12-01"}}))
+	response, err := http.PostForm(a.url, url.Values{"Action": {"DescribeLoadBalancers"}, "Version": {"2015-12-01"}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	equal(t, "unsigned", response.StatusCode, http.StatusForbidden)
 }

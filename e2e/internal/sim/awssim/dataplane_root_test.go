@@ -6,6 +6,7 @@ import (
 	"time"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
@@ -179,5 +180,23 @@ func TestRootAPublicBalancerInPrivateSubnetsIsUnreachable(t *testing.T) {
 		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("public-*")}))
 		top.address = top.Report().LoadBalancers[0].Address + ":80"
 		top.awaitServers("tcp", "node1", "node2")
+	})
+}
+
+func TestRootOldConnectionsOutliveAListenersSwitchButNotAWeightOfZero(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		old, next := top.connectTo("tcp", "node1"), top.targetGroup("next", "TCP")
+		switchTo := func(actions []elbtypes.Action) {
+			must(top.elb.ModifyListener(t.Context(), &elb.ModifyListenerInput{ListenerArn: top.listener, DefaultActions: actions}))
+		}
+		top.ok(top.register(next, top.node2.id))
+		switchTo(forwardTo(next))
+		top.awaitServers("tcp", "node2")
+		equal(t, "after the switch", ask(old), from("node1"))
+		switchTo([]elbtypes.Action{{Type: "forward", ForwardConfig: &elbtypes.ForwardActionConfig{TargetGroups: []elbtypes.TargetGroupTuple{
+			{TargetGroupArn: top.group, Weight: new(int32(0))}, {TargetGroupArn: next, Weight: new(int32(5))},
+		}}}})
+		eventually(t, "the old connection is reset", func() bool { return ask(old) == "reset" })
+		top.awaitServers("tcp", "node2")
 	})
 }
