@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,7 +89,7 @@ func (b *backendGroup) release(ctx context.Context, owner providers.Owner) error
 		return err
 	}
 	if last {
-		if err := b.deleteLocked(ctx); err != nil {
+		if err := b.deleteLocked(ctx, owner); err != nil {
 			return err
 		}
 	}
@@ -123,9 +124,16 @@ func (b *backendGroup) isLastLocked(ctx context.Context, owner providers.Owner) 
 	return true, nil
 }
 
-func (b *backendGroup) deleteLocked(ctx context.Context) error {
+func (b *backendGroup) deleteLocked(ctx context.Context, last providers.Owner) error {
 	backend, err := b.find(ctx)
 	if backend == nil {
+		return err
+	}
+	// A balancer whose claim was untagged or swapped by hand still needs the nodes' rules.
+	balancers, err := b.account.balancers(ctx)
+	if err != nil || slices.ContainsFunc(balancers, func(other balancer) bool {
+		return other.name != b.cluster.balancerName(last) && slices.Contains(other.securityGroups, backend.id)
+	}) {
 		return err
 	}
 	// AWS keeps a group that a rule names, and the user's rules are not ours to remove.

@@ -15,7 +15,7 @@ import (
 
 func (p *provider) Delete(ctx context.Context, owner providers.Owner) error {
 	state := p.keptState(owner)
-	state.history.tidy = false
+	state.history = history{}
 	if err := p.deleteAll(ctx, owner, state); err != nil {
 		return explain(err)
 	}

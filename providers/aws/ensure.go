@@ -13,9 +13,10 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
+// A rollback's pauses double, and come to about three seconds.
 const (
-	rollbackAttempts = 6
-	rollbackPause    = time.Second
+	firstRollbackPause = 100 * time.Millisecond
+	lastRollbackPause  = 2 * time.Second
 )
 
 // build is one Ensure: the design, and the balancer as read and then as changed.
@@ -93,7 +94,13 @@ func (b *build) read(ctx context.Context) (err error) {
 		return err
 	}
 	b.began = b.balancer != nil || b.clients != nil || len(b.groups) > 0
+	if b.balancer == nil {
+		return b.discoverSubnets(ctx)
+	}
+	return nil
+}
 
+func (b *build) discoverSubnets(ctx context.Context) error {
 	subnets, err := b.account.subnets(ctx, roleTag(*b.design.Internal))
 	b.subnets = chooseSubnets(subnets, b.cluster, *b.design.Internal)
 	return err
@@ -115,7 +122,7 @@ func (b *build) apply(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		b.claimSecurityGroups,
 		b.admitClientsToOldAndNewPorts,
-		b.admitToNodes,
+		b.repairNodeRules,
 		b.ensureTargetGroups,
 		b.ensureBalancer,
 		b.ensureListeners,
@@ -145,7 +152,7 @@ func (b *build) publish() {
 // with it rather than build again.
 func (b *build) rollBack(ctx context.Context, cause error) error {
 	err := b.deleteAll(ctx, b.design.Owner, b.state)
-	for attempt := 1; attempt < rollbackAttempts && errors.Is(err, providers.ErrInProgress) && sleep(ctx, rollbackPause) == nil; attempt++ {
+	for pause := firstRollbackPause; pause <= lastRollbackPause && errors.Is(err, providers.ErrInProgress) && sleep(ctx, pause) == nil; pause *= 2 {
 		err = b.deleteAll(ctx, b.design.Owner, b.state)
 	}
 	b.state.history.rollingBack = nil
@@ -194,8 +201,14 @@ func (b *build) ensureBalancer(ctx context.Context) (err error) {
 }
 
 func (b *build) addZones(ctx context.Context) error {
+	if b.balancer.provisioning() {
+		return nil
+	}
+	if err := b.discoverSubnets(ctx); err != nil {
+		return err
+	}
 	all := withNewZones(b.balancer.subnets, b.subnets)
-	if len(all) == len(b.balancer.subnets) || b.balancer.provisioning() {
+	if len(all) == len(b.balancer.subnets) {
 		return nil
 	}
 	return b.account.setSubnets(ctx, b.balancer.arn, all)

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"cmp"
 	"context"
 	"slices"
 )
@@ -64,17 +63,21 @@ func (b *build) setClientRules(ctx context.Context, want []rule) error {
 	return err
 }
 
-// admitToNodes comes before a new probe port or node port is used.
-func (b *build) admitToNodes(ctx context.Context) error {
+// repairNodeRules comes before a new probe port or node port is used.
+func (b *build) repairNodeRules(ctx context.Context) error {
 	groups := b.attachedGroups()
 	if len(groups) == 0 {
 		groups = b.wantedGroups()
 	}
 	instances, err := b.instancesIn(ctx, groups)
-	if err = cmp.Or(err, b.nodes.repair(ctx, instances, b.design.nodeNeeds())); err == nil {
-		b.state.held.clear(nodeRulesKey)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := b.nodes.repair(ctx, instances, b.design.nodeNeeds()); err != nil {
+		return err
+	}
+	b.state.held.clear(nodeRulesKey)
+	return nil
 }
 
 func listensOn(listeners []listener, p ports) bool {
