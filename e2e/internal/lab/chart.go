@@ -1,12 +1,16 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/child"
 	"github.com/lameduck-lb/lameduck/e2e/internal/image"
@@ -49,8 +53,28 @@ func (l *Lab) installChart(ctx context.Context) error {
 	for _, value := range l.Options.Set {
 		install = append(install, "--set="+value)
 	}
-	if output, err := l.Command(ctx, Inside, install...).CombinedOutput(); err != nil {
-		return fmt.Errorf("installing the chart: %w\n%s%s", err, output, l.Diagnosis(ctx))
+	// Helm would wait out its whole timeout for a pod that can never start.
+	installing, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go wait.UntilWithContext(installing, func(ctx context.Context) {
+		if err := l.findCrashLoop(ctx); err != nil {
+			stop(err)
+		}
+	}, time.Second)
+	if output, err := l.Command(installing, Inside, install...).CombinedOutput(); err != nil {
+		return fmt.Errorf("installing the chart: %w\n%s%s", cmp.Or(context.Cause(installing), err), output, l.Diagnosis(ctx))
+	}
+	return nil
+}
+
+func (l *Lab) findCrashLoop(ctx context.Context) error {
+	pods, _ := l.Kube.CoreV1().Pods(Namespace).List(ctx, metav1.ListOptions{}) // On an error the list is empty.
+	for _, pod := range pods.Items {
+		for _, container := range pod.Status.ContainerStatuses {
+			if container.RestartCount >= 2 {
+				return fmt.Errorf("pod %s keeps crashing", pod.Name)
+			}
+		}
 	}
 	return nil
 }

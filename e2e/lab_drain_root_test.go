@@ -1,0 +1,120 @@
+package e2e_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/healthprobe"
+)
+
+func probe(d *scenario.Driver, node string) int { return d.Lab.Probe(node, healthprobe.DefaultPort) }
+
+func waitUntilOut(d *scenario.Driver, service *scenario.Service, node string) {
+	d.WaitUntil(node+" has left the target group", func() bool {
+		state := service.State(node)
+		return state == "" || state == sim.Draining
+	})
+}
+
+func testCordonAndUncordon(t *testing.T, d *scenario.Driver) {
+	web := d.Deploy()
+	traffic := web.StartLoad()
+	node := traffic.BusyNode()
+
+	d.Kubectl("cordon", node)
+	d.WaitUntilDrained(node)
+	if reason := d.Drained(node).Reason; reason != healthprobe.ReasonDrained {
+		t.Errorf("the drain ended with %s, want %s", reason, healthprobe.ReasonDrained)
+	}
+	if status := probe(d, node); status != http.StatusServiceUnavailable {
+		t.Errorf("a drained node answers its probe with %d, want 503", status)
+	}
+	waitUntilOut(d, web, node)
+
+	d.Kubectl("uncordon", node)
+	web.WaitUntilServing()
+	traffic.WaitUntilServedBy(node)
+	if reason := d.Drained(node).Reason; reason != healthprobe.ReasonServing {
+		t.Errorf("a node that returned is %s, want %s", reason, healthprobe.ReasonServing)
+	}
+	wantLossless(t, traffic.Finish())
+}
+
+func testCordonAll(t *testing.T, d *scenario.Driver) {
+	wantLossless(t, scenario.CordonAll.Play(d))
+	nodes, held := d.Nodes(), 0
+	for _, node := range nodes {
+		if d.Drained(node).Reason == healthprobe.ReasonHeldByFloor {
+			held++
+		}
+	}
+	if held == 0 || held == len(nodes) {
+		t.Errorf("the floor holds %d of %d nodes, want some but not all", held, len(nodes))
+	}
+	d.Kubectl(append([]string{"uncordon"}, nodes...)...)
+}
+
+func testAgentFaultsWhileServing(t *testing.T, d *scenario.Driver) {
+	web := d.Deploy()
+	traffic := web.StartLoad()
+	traffic.WaitUntilServedBy("node1", "node2")
+
+	d.KillAgent("node1")
+	thaw := d.FreezeAgent("node2")
+	traffic.MustKeepUsing("node1", "node2")
+	thaw()
+	wantLossless(t, traffic.Finish())
+}
+
+func testAgentFaultsWhileDraining(t *testing.T, d *scenario.Driver) {
+	const node = "node3"
+	d.Deploy()
+	agentAnswers := func() {
+		d.WaitUntil("the agent fails the probe", func() bool { return probe(d, node) == http.StatusServiceUnavailable })
+	}
+	kubeProxyAnswersWithin := func(limit time.Duration) {
+		began := time.Now()
+		d.WaitUntil("kube-proxy answers", func() bool { return probe(d, node) == http.StatusOK })
+		if took := time.Since(began); took > limit {
+			t.Errorf("kube-proxy answered again after %s, want %s at most", took, limit)
+		}
+	}
+	d.Kubectl("cordon", node)
+	agentAnswers()
+
+	// The redirect expires in 3 s, and a probe sent just before takes 1 s to time out.
+	thaw := d.FreezeAgent(node)
+	kubeProxyAnswersWithin(5 * time.Second)
+	thaw()
+	agentAnswers()
+
+	// The kernel drops the table with its owner, well before any expiry.
+	d.KillAgent(node)
+	kubeProxyAnswersWithin(1500 * time.Millisecond)
+	agentAnswers()
+	d.Kubectl("uncordon", node)
+}
+
+func testUnstoppableDepartures(t *testing.T, d *scenario.Driver) {
+	const tainted, deleted = "node4", "node5"
+	web := d.Deploy()
+	traffic := web.StartLoad()
+	// A node with no pod of the application, so that only its departure is under test.
+	if added := d.AddNode(); added != deleted {
+		t.Fatalf("the new node is %s, want %s", added, deleted)
+	}
+	traffic.WaitUntilServedBy(tainted, deleted)
+
+	d.Kubectl("taint", "node", tainted, "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
+	d.Kubectl("delete", "node", deleted)
+	waitUntilOut(d, web, tainted)
+	waitUntilOut(d, web, deleted)
+	d.WaitUntilDrained(tainted)
+
+	d.Kubectl("taint", "node", tainted, "ToBeDeletedByClusterAutoscaler-")
+	traffic.WaitUntilServedBy(tainted)
+	wantLossless(t, traffic.Finish())
+}
