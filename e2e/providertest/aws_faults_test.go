@@ -1,0 +1,181 @@
+package providertest
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/providers"
+)
+
+var creationSteps = []string{
+	"CreateSecurityGroup", "AuthorizeSecurityGroupIngress", "CreateTargetGroup",
+	"ModifyTargetGroupAttributes", "CreateLoadBalancer", "CreateListener",
+}
+
+func TestAWSLeavesNothingOfABalancerThatItMayNotBuild(t *testing.T) {
+	t.Parallel()
+	for _, action := range creationSteps {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			a, spec := newAWSTest(t, awssim.Options{}), service("shop", web, dns)
+			a.Deny(action)
+			wantReason(t, a.ensure(spec), providers.ReasonPermissionDenied, ":"+action)
+			a.wantResources(0)
+			a.Allow(action)
+			a.serve(spec, "node1")
+		})
+	}
+}
+
+func TestAWSNamesTheQuotaAndRollsBackOnlyTheNewBalancer(t *testing.T) {
+	t.Parallel()
+	for quota, quotas := range map[string]awssim.Quotas{
+		"Network Load Balancers per Region":   {LoadBalancers: 1},
+		"Target Groups per Region":            {TargetGroups: 2},
+		"Listeners per Network Load Balancer": {ListenersPerBalancer: 1},
+		"VPC security groups per Region":      {SecurityGroups: 3},
+	} {
+		t.Run(quota, func(t *testing.T) {
+			t.Parallel()
+			a, live := newAWSTest(t, awssim.Options{Quotas: quotas}), service("live", web)
+			a.serve(live, "node1")
+			resources := a.Usage().Resources
+			wantReason(t, a.ensure(service("new", tls, dns)), providers.ReasonQuotaExceeded, quota)
+			a.wantResources(resources)
+			a.wantAdmitted(live)
+		})
+	}
+}
+
+func TestAWSNeverRollsBackALiveBalancer(t *testing.T) {
+	t.Parallel()
+	a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+	a.serve(spec, "node1")
+	a.Deny("CreateListener")
+	edited := service("shop", web, tls)
+	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
+
+	// Not even if a stale read hides it.
+	a.interceptNext("DescribeLoadBalancers", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		http.Error(w, "<ErrorResponse><Error><Code>LoadBalancerNotFound</Code></Error></ErrorResponse>", http.StatusBadRequest)
+	})
+	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
+	a.restart()
+	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
+	a.wantAdmitted(spec)
+}
+
+func TestAWSFinishesASlowRollbackBeforeBuildingAgain(t *testing.T) {
+	t.Parallel()
+	a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+	a.FailNext("CreateListener", "InvalidConfigurationRequest", 1)
+	if err := a.ensure(spec); err == nil || a.Calls()["DeleteLoadBalancer"] > 0 {
+		t.Fatalf("got %v, want an error that leaves the work so far in place", err)
+	}
+	a.Deny("CreateListener")
+	a.FailNext("DeleteSecurityGroup", "DependencyViolation", 7)
+	a.eventually(func() error {
+		wantReason(t, a.ensure(spec), providers.ReasonPermissionDenied, "CreateListener")
+		if a.Usage().Resources > 0 {
+			return errors.New("resources are left")
+		}
+		return nil
+	})
+	if creations := a.Calls()["CreateLoadBalancer"]; creations != 1 {
+		t.Errorf("%d balancers were made", creations)
+	}
+}
+
+// loseReply lets the call take effect, and answers that it failed.
+func loseReply(w http.ResponseWriter, r *http.Request, cloud http.Handler) {
+	cloud.ServeHTTP(httptest.NewRecorder(), r)
+	w.WriteHeader(http.StatusServiceUnavailable)
+}
+
+func TestAWSMakesNothingTwiceWhenAReplyIsLost(t *testing.T) {
+	t.Parallel()
+	for _, action := range creationSteps {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+			a.interceptNext(action, loseReply)
+			a.serve(spec, "node1")
+			// A balancer, a listener, a target group, two security groups and two node rules.
+			a.wantResources(7)
+			must(t, a.delete(spec))
+			a.wantResources(0)
+		})
+	}
+}
+
+func TestAWSCountsNoFailureAsDeleted(t *testing.T) {
+	t.Parallel()
+	for action, code := range map[string]string{
+		"DescribeLoadBalancers":      "AccessDenied",
+		"DescribeTags":               "AccessDenied",
+		"DeleteLoadBalancer":         "ServiceUnavailable",
+		"DescribeTargetGroups":       "AccessDenied",
+		"DeleteTargetGroup":          "Throttling",
+		"DescribeSecurityGroups":     "UnauthorizedOperation",
+		"RevokeSecurityGroupIngress": "UnauthorizedOperation",
+		"DeleteSecurityGroup":        "UnauthorizedOperation",
+	} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+			a.serve(spec, "node1")
+			a.FailNext(action, code, 3)
+			if err := a.delete(spec); err == nil {
+				t.Fatal("Delete succeeded")
+			}
+			a.eventually(func() error { return a.delete(spec) })
+			a.wantResources(0)
+		})
+	}
+}
+
+func TestAWSNamesDeletionProtection(t *testing.T) {
+	t.Parallel()
+	a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+	a.serve(spec, "node1")
+	must(t, a.turnOn("deletion_protection.enabled"))
+	wantReason(t, a.delete(spec), providers.ReasonPermissionDenied, "deletion protection")
+	a.wantAdmitted(spec)
+}
+
+func TestAWSGivesUpOnThrottlingAfterThreeAttempts(t *testing.T) {
+	t.Parallel()
+	a, spec := newAWSTest(t, awssim.Options{}), service("shop", web)
+	a.serve(spec, "node1", "node2")
+	a.FailNext("DeregisterTargets", "Throttling", 3)
+	var err error
+	attempts := a.during(func() { err = a.setTargets(spec, "node1") })
+	if failure, ok := errors.AsType[*providers.TargetError](err); !ok || failure.Instance != a.nodes["node2"].Instance || len(attempts) != 3 {
+		t.Fatalf("got %v after %v", err, attempts)
+	}
+	if _, needsPerson := errors.AsType[*providers.Error](err); needsPerson {
+		t.Errorf("throttling needs no person: %v", err)
+	}
+	if retry := a.during(func() { must(t, a.setTargets(spec, "node1")) }); !slices.Equal(retry, []string{"DeregisterTargets"}) {
+		t.Errorf("the next call made %v", retry)
+	}
+}
+
+func TestAWSStaysWithinTheAccountsRateLimits(t *testing.T) {
+	t.Parallel()
+	a, spec := newAWSTest(t, awssim.Options{Speedup: 1}), service("shop", web)
+	// More than the burst of 40, with no pause. A throttled call would be sent again.
+	const calls = 55
+	for range calls {
+		if _, err := a.provider.Observe(t.Context(), spec.Owner); !errors.Is(err, providers.ErrNotFound) {
+			t.Fatal(err)
+		}
+	}
+	if reads := a.Usage().Reads; reads != calls {
+		t.Errorf("%d calls took %d requests", calls, reads)
+	}
+}
