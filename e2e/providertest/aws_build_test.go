@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -213,13 +215,22 @@ func TestAWSRenumbersAPortAtTheListenerQuota(t *testing.T) {
 func TestAWSFindsItsRegionAndVPCInTheInstanceMetadata(t *testing.T) {
 	a := newAWSTest(t, awssim.Options{})
 	a.Cloud.Launch("self", netip.MustParseAddr("127.0.0.1"))
-	metadata := httptest.NewServer(a.Metadata())
+	var asked sync.Map
+	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(path.Base(r.URL.Path), true)
+		a.Metadata().ServeHTTP(w, r)
+	}))
 	defer metadata.Close()
 	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", metadata.URL)
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "false")
-	a.config = a.config[strings.Index(a.config, "[ServiceOverride"):]
+	a.config += "[Global]\nRegion =\nVPC =\n"
 	a.restart()
 	a.serve(service("shop", web), "node1")
+	for _, document := range []string{"region", "vpc-id"} {
+		if _, found := asked.Load(document); !found {
+			t.Errorf("%s was not read", document)
+		}
+	}
 }
 
 func TestAWSNamesTheCureWhenItCannotTellWhereItIs(t *testing.T) {

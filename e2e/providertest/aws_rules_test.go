@@ -1,11 +1,13 @@
 package providertest
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/google/go-cmp/cmp"
@@ -160,19 +162,22 @@ func TestAWSKeepsNodeRulesForABalancerMadeWhileTheLastOneGoes(t *testing.T) {
 	t.Parallel()
 	a, going, coming := newAWSTest(t, awssim.Options{}), service("going", web), service("coming", tls)
 	a.serve(going, "node1")
-	created, reached := make(chan error, 1), make(chan struct{})
-	a.interceptNext("RevokeSecurityGroupIngress", func(w http.ResponseWriter, r *http.Request, cloud http.Handler) {
-		a.interceptNext("DescribeSubnets", func(w http.ResponseWriter, r *http.Request, cloud http.Handler) {
-			cloud.ServeHTTP(w, r)
-			close(reached)
-		})
-		go func() { created <- a.ensure(coming) }()
-		<-reached
+	created := make(chan error, 1)
+	// Listing every balancer is Delete's last look before it removes the rules.
+	var atLastLook interceptor
+	atLastLook = func(w http.ResponseWriter, r *http.Request, cloud http.Handler) {
 		cloud.ServeHTTP(w, r)
-	})
+		if r.PostForm.Has("Names.member.1") {
+			a.interceptNext("DescribeLoadBalancers", atLastLook)
+			return
+		}
+		go func() { created <- errors.Join(a.ensure(coming), a.setTargets(coming, "node1")) }()
+		// The reply waits long enough for a creation that nothing holds back.
+		time.Sleep(500 * time.Millisecond)
+	}
+	a.interceptNext("DescribeLoadBalancers", atLastLook)
 	must(t, a.delete(going))
 	must(t, <-created)
-	must(t, a.setTargets(coming, "node1"))
 	a.awaitHealthy(coming, "node1")
 	a.wantAdmitted(coming)
 }

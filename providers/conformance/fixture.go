@@ -155,7 +155,7 @@ func (f *fixture) await(spec providers.Spec, want health) (observation providers
 		}
 		actual := f.balancer(spec).Targets
 		if len(observation.Targets) != len(want) || !maps.Equal(observed, want) || !maps.Equal(actual, want) {
-			return true, fmt.Errorf("Observe shows %v and the cloud has %v, want %v", observed, actual, want)
+			return true, fmt.Errorf("the provider shows %v and the cloud has %v, want %v", observed, actual, want)
 		}
 		return false, nil
 	}))
