@@ -62,7 +62,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone.")
 }
 
-var probePath = regexp.MustCompile(`^/[!-~]{0,1023}$`)
+var probePath = regexp.MustCompile(`^/[!-~]*$`)
 
 // Validate lists every mistake, under the name of its flag.
 func (o *Options) Validate() error {
