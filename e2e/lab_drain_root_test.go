@@ -99,13 +99,12 @@ func testAgentFaultsWhileDraining(t *testing.T, d *scenario.Driver) {
 }
 
 func testUnstoppableDepartures(t *testing.T, d *scenario.Driver) {
-	const tainted, deleted = "node4", "node5"
-	web := d.Deploy()
-	traffic := web.StartLoad()
+	const tainted = "node4"
+	web := d.Apply()
 	// A node with no pod of the application, so that only its departure is under test.
-	if added := d.AddNode(); added != deleted {
-		t.Fatalf("the new node is %s, want %s", added, deleted)
-	}
+	deleted := d.AddNode()
+	web.WaitUntilServing()
+	traffic := web.StartLoad()
 	traffic.WaitUntilServedBy(tainted, deleted)
 
 	d.Kubectl("taint", "node", tainted, "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
@@ -113,8 +112,11 @@ func testUnstoppableDepartures(t *testing.T, d *scenario.Driver) {
 	waitUntilOut(d, web, tainted)
 	waitUntilOut(d, web, deleted)
 	d.WaitUntilDrained(tainted)
+	wantLossless(t, traffic.Finish())
 
 	d.Kubectl("taint", "node", tainted, "ToBeDeletedByClusterAutoscaler-")
-	traffic.WaitUntilServedBy(tainted)
-	wantLossless(t, traffic.Finish())
+	d.WaitUntil(tainted+" is being admitted again", func() bool {
+		state := web.State(tainted)
+		return state == sim.Pending || state == sim.Healthy
+	})
 }

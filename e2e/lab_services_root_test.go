@@ -33,9 +33,9 @@ func TestRootLameduckOnAWS(t *testing.T) {
 		{"restarting the controller writes nothing to the cloud", testControllerRestart},
 		{"deleting the Services leaves no resource", testServiceDeletion},
 		{"a cordoned node leaves, and returns when uncordoned", testCordonAndUncordon},
-		{"cordoning every node keeps the floor", testCordonAll},
 		{"serving nodes do not need their agents", testAgentFaultsWhileServing},
 		{"kube-proxy answers again when a draining node's agent fails", testAgentFaultsWhileDraining},
+		{"cordoning every node keeps the floor", testCordonAll},
 		{"tainted and deleted nodes leave", testUnstoppableDepartures},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, drive(t, l)) }) {

@@ -29,6 +29,8 @@ type Driver struct {
 
 	ctx   context.Context
 	abort func(error)
+	// narrator is set while a load runs.
+	narrator *narrator
 
 	mu       sync.Mutex
 	timeline io.Writer

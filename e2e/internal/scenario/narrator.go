@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,11 +22,13 @@ type narrator struct {
 	traffic *Traffic
 	// targets and conditions hold what was last said of each node.
 	targets, conditions map[string]string
+	conditionsMu        sync.Mutex
 	outcomesTold        int
 }
 
 func startNarrator(t *Traffic) (hush func()) {
 	n := &narrator{Driver: t.service.driver, traffic: t}
+	n.narrator = n
 	ctx, cancel := context.WithCancel(n.ctx)
 	done := make(chan struct{})
 	go func() {
@@ -35,6 +38,7 @@ func startNarrator(t *Traffic) (hush func()) {
 	return func() {
 		cancel()
 		<-done
+		n.narrator = nil
 		n.tellLosses()
 	}
 }
@@ -67,6 +71,8 @@ func (n *narrator) tellTargets(ctx context.Context) {
 }
 
 func (n *narrator) tellConditions(ctx context.Context) {
+	n.conditionsMu.Lock()
+	defer n.conditionsMu.Unlock()
 	nodes, err := n.Lab.Kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return

@@ -38,6 +38,10 @@ func (d *Driver) WaitUntilDrained(node string) {
 	}
 	d.Say("waits for %s on %s", healthprobe.ConditionDrained, node)
 	d.WaitUntil(node+" is drained", func() bool { return d.Drained(node).Status == corev1.ConditionTrue })
+	if d.narrator != nil {
+		// The timeline must show the condition before the step that waited for it.
+		d.narrator.tellConditions(d.ctx)
+	}
 }
 
 // PowerOff cuts the node's link and kills it.
