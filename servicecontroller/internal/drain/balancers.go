@@ -41,6 +41,8 @@ type balancer struct {
 	seen    *providers.Observation
 	seenAt  time.Time
 	missing bool
+	// dismissed are the targets that were told to drain since that answer.
+	dismissed map[providers.Instance]bool
 
 	// The rest is from the last pass.
 	targets   []providers.Target
@@ -76,7 +78,7 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 		owner := providers.OwnerOf(service)
 		b := before[owner]
 		if b == nil {
-			b = &balancer{stirredAt: time.Now()}
+			b = &balancer{stirredAt: time.Now(), dismissed: map[providers.Instance]bool{}}
 			t.observeQueue.Add(owner)
 		}
 		b.service, t.tracked[owner] = service, b
@@ -84,7 +86,7 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 		planned := plan.Balancer{Owner: owner, Local: isLocal(service)}
 		switch {
 		case b.seen != nil:
-			planned.Observation, planned.ObservedAt = *b.seen, b.seenAt
+			planned.Observation, planned.ObservedAt, planned.Dismissed = *b.seen, b.seenAt, maps.Clone(b.dismissed)
 		case b.missing || len(service.Status.LoadBalancer.Ingress) == 0:
 			continue
 		default:
@@ -129,7 +131,16 @@ func (t *balancers) set(in plan.Input, result plan.Result) {
 			t.observeQueue.AddAfter(planned.Owner, fastestPoll)
 		}
 		b.targets, b.endpoints = targets, planned.Endpoints
+		b.noteDismissals()
 		t.setHealth(planned.Owner, b, summarize(planned, targets))
+	}
+}
+
+func (b *balancer) noteDismissals() {
+	for _, target := range b.targets {
+		if target.Draining {
+			b.dismissed[target.Instance] = true
+		}
 	}
 }
 
@@ -187,7 +198,10 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 		b.seen, b.targets = nil, nil
 		t.setHealth(owner, b, HealthMissing)
 	}
-	if wasMissing != b.missing || !reflect.DeepEqual(before, b.seen) {
+	dismissed := len(b.dismissed)
+	clear(b.dismissed)
+	b.noteDismissals()
+	if dismissed != len(b.dismissed) || wasMissing != b.missing || !reflect.DeepEqual(before, b.seen) {
 		b.stirredAt = askedAt
 	}
 	// The planner also acts on a reading that should have changed and has not.

@@ -46,6 +46,9 @@ type Balancer struct {
 	// ObservedAt is zero until the cloud has been read. Until then only the
 	// ports are known, and nothing about the balancer changes.
 	ObservedAt time.Time
+	// Dismissed are the targets that were told to drain, which the Observation
+	// may be too old to show.
+	Dismissed map[providers.Instance]bool
 	// Local is externalTrafficPolicy: Local, where Endpoints matters.
 	Local bool
 	// Endpoints is keyed by node name.
@@ -63,6 +66,9 @@ const (
 	// MovableEndpoints would be moved by an eviction.
 	MovableEndpoints
 )
+
+// deleted is true of the stand-in for a target whose Node has gone.
+func (n *Node) deleted() bool { return n.Name == "" }
 
 func (b *Balancer) observed() bool { return !b.ObservedAt.IsZero() }
 

@@ -92,6 +92,15 @@ func TestLastHealthyTargetStaysWhateverItsSignal(t *testing.T) {
 	want(t, "targets", w.active(0), "n3")
 }
 
+func TestTargetThatWasJustDismissedDoesNotCountAsHealthy(t *testing.T) {
+	w := cluster(2)
+	w.deleteNode("n2")
+	w.decide()
+	w.deleteNode("n1")
+	w.decide()
+	want(t, "targets", w.active(0), "n1")
+}
+
 func TestUnstoppableNodeNeverJoins(t *testing.T) {
 	w := newWorld(2)
 	w.signal(unstoppable, "n1")

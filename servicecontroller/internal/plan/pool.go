@@ -73,6 +73,7 @@ func compareClaims(a, b *seat) int {
 	if order := cmp.Or(
 		cmp.Compare(b.node.Rank, a.node.Rank),
 		trueFirst(a.released, b.released),
+		trueFirst(a.node.deleted(), b.node.deleted()),
 		trueFirst(!a.inUse, !b.inUse),
 	); order != 0 || !a.released {
 		return order
@@ -91,7 +92,9 @@ func trueFirst(a, b bool) int {
 	}
 }
 
-func (s *seat) registered() bool { return s.health != "" && s.health != providers.Draining }
+func (s *seat) registered() bool {
+	return s.health != "" && s.health != providers.Draining && !s.balancer.Dismissed[s.node.Target.Instance]
+}
 
 func (s *seat) unstoppable() bool { return s.node.Rank == healthprobe.RankUnstoppable }
 
@@ -100,7 +103,9 @@ func (s *seat) canServe() bool {
 	return !s.balancer.Local || s.balancer.Endpoints[s.node.Name] != NoEndpoints
 }
 
-func (s *seat) serving() bool { return !s.out && s.canServe() && s.health == providers.Healthy }
+func (s *seat) serving() bool {
+	return !s.out && s.canServe() && s.registered() && s.health == providers.Healthy
+}
 
 // targets is the balancer's membership once every node has its outcome.
 func (p *pool) targets(outcomes map[string]Outcome) []providers.Target {

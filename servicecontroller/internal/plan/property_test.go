@@ -91,8 +91,8 @@ func TestNeverEmptiesABalancer(t *testing.T) {
 		w.decide()
 		for i, b := range w.Balancers {
 			usable := slices.ContainsFunc(w.Nodes, func(n Node) bool { return n.Rank != unstoppable })
-			for _, health := range b.Targets {
-				usable = usable || health != providers.Draining
+			for instance, health := range b.Targets {
+				usable = usable || health != providers.Draining && !b.Dismissed[instance]
 			}
 			if usable && len(inService(w, i)) == 0 {
 				t.Fatalf("%s was emptied: %+v", b.Owner, w.result)
@@ -113,7 +113,7 @@ func TestNoStoppableNodeLeavesBelowTheFloor(t *testing.T) {
 					continue
 				}
 				nodes++
-				if b.Targets[n.Target.Instance] != providers.Healthy {
+				if b.Targets[n.Target.Instance] != providers.Healthy || b.Dismissed[n.Target.Instance] {
 					continue
 				}
 				if slices.Contains(staying, n.Name) {

@@ -46,6 +46,7 @@ func (w *world) addBalancer(name string, endpoints map[string]Endpoints) *Balanc
 		Targets: map[providers.Instance]providers.Health{}, Timing: timing,
 		ProbePort: healthprobe.DefaultPort, NodePorts: []int32{30000 + int32(len(w.Balancers))},
 	}
+	b.Dismissed = map[providers.Instance]bool{}
 	if b.Local {
 		b.ProbePort = 31000 + int32(len(w.Balancers))
 	}
@@ -78,6 +79,11 @@ func (w *world) decide() {
 		}
 		n.Last = next
 	}
+	for _, b := range w.Balancers {
+		for _, target := range w.result.Targets[b.Owner] {
+			b.Dismissed[target.Instance] = b.Dismissed[target.Instance] || target.Draining
+		}
+	}
 }
 
 // run lets the cloud and the agents obey for a while, in steps of five seconds.
@@ -105,6 +111,7 @@ func (w *world) obey(b *Balancer) {
 	}
 	before := maps.Clone(b.Targets)
 	clear(b.Targets)
+	clear(b.Dismissed)
 	for instance, health := range before {
 		if health != providers.Draining {
 			b.Targets[instance] = providers.Draining
