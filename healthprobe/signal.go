@@ -4,8 +4,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// OwnExclusion is the value with which Lameduck sets the exclusion label.
+	// Such a label is the result of a signal, and never a signal itself.
+	OwnExclusion = "lameduck"
+	// EvictingAnnotation holds the time, in RFC 3339, when a node's machine was
+	// first wanted gone. Every hold on it ends one drain timeout later.
+	EvictingAnnotation = "lameduck.dev/evicting-since"
 )
 
 // Rank says how certain a departure is, and so how far a balancer may shrink for it.
@@ -31,6 +41,7 @@ const (
 	SignalCordon    SignalKind = "Cordon"
 	SignalDeletion  SignalKind = "Deletion"
 	SignalExclusion SignalKind = "Exclusion"
+	SignalNotice    SignalKind = "Notice"
 	SignalShutdown  SignalKind = "Shutdown"
 	SignalTaint     SignalKind = "Taint"
 	SignalLabel     SignalKind = "Label"
@@ -44,9 +55,15 @@ type Signal struct {
 }
 
 var unstoppableSignals = []Signal{
+	{Kind: SignalNotice},
 	{Kind: SignalDeletion},
 	{Kind: SignalTaint, Key: "ToBeDeletedByClusterAutoscaler"},
 	{Kind: SignalTaint, Key: corev1.TaintNodeOutOfService},
+	// Notices and stopped machines, as other controllers report them.
+	{Kind: SignalTaint, Key: "aws-node-termination-handler/spot-itn"},
+	{Kind: SignalTaint, Key: "aws-node-termination-handler/asg-lifecycle-termination"},
+	{Kind: SignalTaint, Key: "cloud.google.com/impending-node-termination"},
+	{Kind: SignalTaint, Key: "node.cloudprovider.kubernetes.io/shutdown"},
 	{Kind: SignalShutdown},
 	{Kind: SignalExclusion},
 }
@@ -65,10 +82,19 @@ func Departure(node *corev1.Node, extra []Signal) (Signal, Rank) {
 	}
 	for _, signals := range [][]Signal{cordonSignals, extra} {
 		if i := slices.IndexFunc(signals, present); i >= 0 {
+			if !EvictingSince(node).IsZero() {
+				return signals[i], RankEvicting
+			}
 			return signals[i], RankCordoned
 		}
 	}
 	return Signal{}, RankNone
+}
+
+// EvictingSince returns the time in EvictingAnnotation, or zero if there is none.
+func EvictingSince(node *corev1.Node) time.Time {
+	since, _ := time.Parse(time.RFC3339, node.Annotations[EvictingAnnotation])
+	return since
 }
 
 // PresentOn reports whether the node shows the signal. A kind that this
@@ -82,7 +108,10 @@ func (s Signal) PresentOn(node *corev1.Node) bool {
 	case SignalExclusion:
 		value, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
 		excluded, err := strconv.ParseBool(value)
-		return labelled && (excluded || err != nil)
+		return labelled && (excluded || err != nil) && value != OwnExclusion
+	case SignalNotice:
+		_, noticed := NoticeOn(node)
+		return noticed
 	case SignalShutdown:
 		ready := Condition(node, corev1.NodeReady)
 		return ready.Status == corev1.ConditionFalse && strings.Contains(ready.Message, "node is shutting down")
@@ -106,6 +135,8 @@ func (s Signal) String() string {
 		return "being deleted"
 	case SignalExclusion:
 		return "labelled " + corev1.LabelNodeExcludeBalancers
+	case SignalNotice:
+		return "under the cloud's termination notice"
 	case SignalShutdown:
 		return "shutting down"
 	case SignalTaint:
