@@ -5,6 +5,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +21,7 @@ type options struct {
 	agent         agent.Config
 	kubeconfig    string
 	verbosity     int
+	hold          bool
 	help, version bool
 	usage         string
 }
@@ -35,8 +38,12 @@ func parseFlags(args []string) (options, error) {
 	flags.StringVar(&o.agent.LeaseName, "lease-name", healthprobe.DefaultLeaseName, "`name` of the controller's Lease")
 	port := flags.String("port", strconv.Itoa(agent.DefaultPort), "`port` for redirected probes, /livez and /readyz, on all addresses")
 	kubeProxyPort := flags.String("kube-proxy-port", strconv.Itoa(healthprobe.DefaultPort), "`port` of kube-proxy's /healthz and /livez")
+	notices := flags.String("notices", string(agent.NoticesAuto), "`cloud` to ask for termination notices: auto (by the Node's providerID), off, aws, gcp or azure")
+	flags.StringVar(&o.agent.MetadataEndpoint, "metadata-endpoint", "", "`URL` of the metadata service (default: the cloud's own)")
+	actAlone := flags.String("act-alone", string(agent.ActAloneAlways), "`when` to fail probes on a notice that no controller answers: always, never or except-aws")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` to use instead of the pod's service account")
 	verbosity := flags.StringP("v", "v", "0", "log `level`")
+	flags.BoolVar(&o.hold, "hold", false, "only wait for SIGTERM or SIGINT, as the hold pod does")
 	flags.BoolVar(&o.version, "version", false, "print the version")
 	flags.BoolVarP(&o.help, "help", "h", false, "print this help")
 	o.usage = flags.FlagUsages()
@@ -46,11 +53,17 @@ func parseFlags(args []string) (options, error) {
 	for _, arg := range flags.Args() {
 		found.add("%q is not a flag, and there are no arguments", arg)
 	}
+	if o.hold {
+		return o, errors.Join(found...)
+	}
 	found.checkName("node-name", o.agent.NodeName, validation.IsDNS1123Subdomain)
 	found.checkName("lease-namespace", o.agent.LeaseNamespace, validation.IsDNS1123Label)
 	found.checkName("lease-name", o.agent.LeaseName, validation.IsDNS1123Subdomain)
 	o.agent.Port = found.number("port", *port, 1)
 	o.agent.KubeProxyPort = found.number("kube-proxy-port", *kubeProxyPort, 1)
+	o.agent.Notices = oneOf(&found, "notices", *notices, agent.NoticesAuto, agent.NoticesOff, agent.NoticesAWS, agent.NoticesGCP, agent.NoticesAzure)
+	found.checkEndpoint("metadata-endpoint", o.agent.MetadataEndpoint)
+	o.agent.ActAlone = oneOf(&found, "act-alone", *actAlone, agent.ActAloneAlways, agent.ActAloneNever, agent.ActAloneExceptAWS)
 	o.verbosity = int(found.number("v", *verbosity, 0))
 	if o.agent.Port != 0 && o.agent.Port == o.agent.KubeProxyPort {
 		found.add("--port and --kube-proxy-port are both %d: give the agent a port of its own", o.agent.Port)
@@ -90,6 +103,23 @@ func (m *mistakes) checkName(flag, value string, faults func(string) []string) {
 	} else if found := faults(value); len(found) > 0 {
 		m.add("--%s=%q: %s", flag, value, strings.Join(found, "; "))
 	}
+}
+
+func (m *mistakes) checkEndpoint(flag, value string) {
+	if value == "" {
+		return
+	}
+	u, err := url.Parse(value)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.ContainsAny(value, "?#") {
+		m.add("--%s=%q: must be a URL such as http://HOST:PORT, with no user, query or fragment", flag, value)
+	}
+}
+
+func oneOf[T ~string](m *mistakes, flag, value string, choices ...T) T {
+	if !slices.Contains(choices, T(value)) {
+		m.add("--%s=%q: must be one of %q", flag, value, choices)
+	}
+	return T(value)
 }
 
 func (m *mistakes) number(flag, value string, least uint64) uint16 {

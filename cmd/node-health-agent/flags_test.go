@@ -11,7 +11,10 @@ import (
 
 func TestTwoFlagsAreEnough(t *testing.T) {
 	got, err := parseFlags([]string{"--node-name", "node1", "--lease-namespace=system", "-v", "2"})
-	want := agent.Config{NodeName: "node1", Port: 10356, KubeProxyPort: 10256, LeaseNamespace: "system", LeaseName: "lameduck"}
+	want := agent.Config{
+		NodeName: "node1", Port: 10356, KubeProxyPort: 10256, LeaseNamespace: "system", LeaseName: "lameduck",
+		Notices: "auto", ActAlone: "always",
+	}
 	if err != nil || got.agent != want || got.verbosity != 2 {
 		t.Errorf("got %+v at level %d, %v", got.agent, got.verbosity, err)
 	}
@@ -24,6 +27,11 @@ func TestEveryMistakeIsListedOnce(t *testing.T) {
 			"--prot is not", "-x is not", `"stray" is not`, `--node-name="A/B"`, `--lease-namespace="a.b"`,
 			"--lease-name is required", `--port="-1"`, `--kube-proxy-port="http"`, `--v="loud"`,
 		},
+		"--node-name=a --lease-namespace=b --notices=gce --metadata-endpoint=localhost:80 --act-alone=true": {
+			`--notices="gce"`, `--metadata-endpoint="localhost:80"`, `--act-alone="true"`,
+		},
+		"--node-name=a --lease-namespace=b --metadata-endpoint=http://localhost/?a": {"no user, query"},
+		"--hold --forever": {"--forever is not"},
 		"--node-name=a --lease-namespace=b --port=10256":                 {"both 10256"},
 		"--node-name=a --lease-namespace=b --port=0 --kube-proxy-port=0": {`--port="0"`, `--kube-proxy-port="0"`},
 		"--node-name=a --lease-namespace=b --port":                       {"needs an argument: --port"},

@@ -29,6 +29,8 @@ func main() {
 }
 
 func run(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
 	options, err := parseFlags(args)
 	switch {
 	case options.help:
@@ -37,15 +39,18 @@ func run(args []string) int {
 	case options.version:
 		fmt.Println(program, version())
 		return 0
+	case options.hold && err == nil:
+		fmt.Println("Holding until SIGTERM or SIGINT")
+		<-ctx.Done()
+		return 0
+	case options.hold:
+		return refuse(err)
 	}
 	api, apiErr := apiConfig(options.kubeconfig)
 	if err := errors.Join(err, apiErr, setVerbosity(options.verbosity)); err != nil {
-		fmt.Fprintf(os.Stderr, "%s cannot start:\n%v\n", program, err)
-		return 2
+		return refuse(err)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	defer stop()
 	defer klog.Flush()
 	klog.InfoS("Starting", "version", version(), "node", options.agent.NodeName, "port", options.agent.Port)
 	if err := agent.Run(ctx, api, options.agent); err != nil {
@@ -53,6 +58,11 @@ func run(args []string) int {
 		return 1
 	}
 	return 0
+}
+
+func refuse(err error) int {
+	fmt.Fprintf(os.Stderr, "%s cannot start:\n%v\n", program, err)
+	return 2
 }
 
 func apiConfig(kubeconfig string) (config *rest.Config, err error) {

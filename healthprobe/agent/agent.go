@@ -21,21 +21,6 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/redirect"
 )
 
-// DefaultPort is where the agent listens unless told otherwise.
-const DefaultPort = 10356
-
-// Config says where an agent runs. Every field is required.
-type Config struct {
-	// NodeName names the Node of this machine.
-	NodeName string
-	// Port is the agent's own, on all addresses.
-	Port uint16
-	// KubeProxyPort is where kube-proxy serves /healthz and /livez.
-	KubeProxyPort uint16
-	// LeaseNamespace and LeaseName name the Lease on which controllers elect a leader.
-	LeaseNamespace, LeaseName string
-}
-
 // Run runs the agent until the context ends, and then hands the probes back to
 // kube-proxy. It outlasts faults of the API server and of nftables.
 func Run(ctx context.Context, api *rest.Config, config Config) error {

@@ -42,6 +42,7 @@ const (
 var agentConfig = agent.Config{
 	NodeName: "node1", Port: agent.DefaultPort, KubeProxyPort: healthprobe.DefaultPort,
 	LeaseNamespace: "lameduck-system", LeaseName: healthprobe.DefaultLeaseName,
+	Notices: agent.NoticesOff, ActAlone: agent.ActAloneAlways,
 }
 
 func TestMain(m *testing.M) {

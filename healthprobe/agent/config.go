@@ -1,0 +1,47 @@
+//go:build linux
+
+package agent
+
+// DefaultPort is where the agent listens unless told otherwise.
+const DefaultPort = 10356
+
+// Config says where an agent runs. Every field but MetadataEndpoint is required.
+type Config struct {
+	// NodeName names the Node of this machine.
+	NodeName string
+	// Port is the agent's own, on all addresses.
+	Port uint16
+	// KubeProxyPort is where kube-proxy serves /healthz and /livez.
+	KubeProxyPort uint16
+	// LeaseNamespace and LeaseName name the Lease on which controllers elect a leader.
+	LeaseNamespace, LeaseName string
+	// Notices says which cloud to ask for termination notices.
+	Notices Notices
+	// MetadataEndpoint is the URL of the metadata service. Empty means the cloud's own.
+	MetadataEndpoint string
+	// ActAlone says where the agent fails probes on a notice that no controller answers.
+	ActAlone ActAlone
+}
+
+// Notices is a source of termination notices.
+type Notices string
+
+// The sources. NoticesAuto goes by the scheme of the Node's spec.providerID.
+const (
+	NoticesAuto  Notices = "auto"
+	NoticesOff   Notices = "off"
+	NoticesAWS   Notices = "aws"
+	NoticesGCP   Notices = "gcp"
+	NoticesAzure Notices = "azure"
+)
+
+// ActAlone is a policy for notices that no controller answers.
+type ActAlone string
+
+// The policies. ActAloneExceptAWS suits balancers that Lameduck did not make,
+// since an NLB by default resets connections to a target that fails its probe.
+const (
+	ActAloneAlways    ActAlone = "always"
+	ActAloneNever     ActAlone = "never"
+	ActAloneExceptAWS ActAlone = "except-aws"
+)
