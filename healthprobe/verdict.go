@@ -3,6 +3,7 @@ package healthprobe
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,6 +37,12 @@ type Verdict struct {
 	Deadline time.Time `json:"deadline"`
 	// Deregister says that the node also leaves through the cloud's API.
 	Deregister bool `json:"deregister,omitempty"`
+}
+
+// Covers reports whether the balancer with those node ports has released the
+// node. Node ports are unique in a cluster. A nil verdict covers none.
+func (v *Verdict) Covers(nodePorts []int32) bool {
+	return v != nil && slices.ContainsFunc(nodePorts, func(port int32) bool { return slices.Contains(v.TrafficPorts, port) })
 }
 
 // VerdictOn returns the verdict stored on the node, or nil if there is none.

@@ -13,7 +13,9 @@ import (
 type floor struct {
 	// seats are the nodes that could serve and are not bound to go.
 	seats []*seat
-	// percent of the seats must be healthy, and always at least one.
+	// size leaves out the seats of nodes that were told to leave and are gone.
+	size int
+	// percent of that size must be healthy, and always at least one.
 	percent int
 	hold    hold
 }
@@ -25,13 +27,16 @@ func (p *pool) floors(percent int) []floor {
 	for _, s := range p.seats {
 		if s.canServe() && !s.unstoppable() {
 			whole.seats = append(whole.seats, s)
+			if s.node.Ready || s.node.Rank == healthprobe.RankNone || s.health == providers.Healthy {
+				whole.size++
+			}
 			if zone := s.node.Target.Zone; p.balancer.Zonal && zone != "" {
 				zones[zone] = append(zones[zone], s)
 			}
 		}
 	}
 	whole.hold = hold{healthprobe.ReasonHeldByFloor,
-		fmt.Sprintf("must keep %d of its %d nodes healthy", whole.of(len(whole.seats)), len(whole.seats))}
+		fmt.Sprintf("must keep %d of its %d nodes healthy", whole.of(whole.size), whole.size)}
 	floors := []floor{whole}
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {
 		floors = append(floors, floor{
@@ -59,7 +64,7 @@ func (f floor) count(matches func(*seat) bool) (n int) {
 // signal do not count, since they go first.
 func (f floor) holdsWithout(s *seat) bool {
 	others := f.count(func(o *seat) bool { return o != s && o.serving() && o.node.Rank <= s.node.Rank })
-	return others >= f.of(len(f.seats))
+	return others >= f.of(f.size)
 }
 
 // restore calls nodes back when the floor has given way since they left, or
@@ -80,10 +85,10 @@ func (f floor) restore(p *pool) {
 			continue
 		}
 		staying := f.count(hopeful)
-		broken := staying < f.of(staying+f.count(func(o *seat) bool { return o.out }))
+		broken := staying < f.of(staying+f.count(func(o *seat) bool { return o.out && o.node.Ready }))
 		displaced := !evicting(s) &&
 			f.count(func(o *seat) bool { return !o.out && evicting(o) }) > 0 &&
-			f.count(func(o *seat) bool { return hopeful(o) && !evicting(o) }) < f.of(len(f.seats))
+			f.count(func(o *seat) bool { return hopeful(o) && !evicting(o) }) < f.of(f.size)
 		if !broken && !displaced {
 			return
 		}

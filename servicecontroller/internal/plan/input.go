@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -34,6 +33,11 @@ type Node struct {
 	Ready  bool
 	Signal healthprobe.Signal
 	Rank   healthprobe.Rank
+	// EvictingSince is when the machine was first wanted gone, or zero.
+	EvictingSince time.Time
+	// KeepProbes marks a node whose balancers would reset its connections if
+	// it failed a probe, so that it can only be deregistered.
+	KeepProbes bool
 	// Flows is the reason of the agent's report on Last.Verdict, if it made one.
 	Flows string
 	Last  Outcome
@@ -71,11 +75,3 @@ const (
 func (n *Node) deleted() bool { return n.Name == "" }
 
 func (b *Balancer) observed() bool { return !b.ObservedAt.IsZero() }
-
-// releasedIn reports whether the verdict covers this balancer. Node ports are
-// unique in a cluster, so they identify it.
-func (b *Balancer) releasedIn(verdict *healthprobe.Verdict) bool {
-	return verdict != nil && slices.ContainsFunc(b.NodePorts, func(port int32) bool {
-		return slices.Contains(verdict.TrafficPorts, port)
-	})
-}

@@ -26,6 +26,8 @@ type Outcome struct {
 	// Reason and Message are those of the LoadBalancerDrained condition.
 	Reason  string
 	Message string
+	// Hold says that the machine should not go yet, and that waiting can help.
+	Hold bool
 }
 
 // Drained reports whether the machine may go.
@@ -62,6 +64,13 @@ func Decide(in Input) Result {
 	for i := range nodes {
 		node := &nodes[i]
 		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
+		if node.Rank == healthprobe.RankNone {
+			outcome.Hold = node.Target.Instance != "" && len(balancers) > 0
+		} else if !node.EvictingSince.IsZero() && outcome.Hold {
+			deadline := node.EvictingSince.Add(in.Settings.DrainTimeout)
+			outcome.Hold = in.Now.Before(deadline)
+			result.recheckAt(deadline, in.Now)
+		}
 		result.Nodes[node.Name] = outcome
 		if outcome.Verdict != nil && !outcome.Drained() {
 			result.recheckAt(outcome.Verdict.ObeyedBy, in.Now)

@@ -245,7 +245,7 @@ func TestNodeWhoseProbeKeepsPassingLeavesThroughTheAPI(t *testing.T) {
 	w := cluster(2)
 	w.agentless["n1"] = true
 	w.signal(cordoned, "n1")
-	w.run(timing.Detect)
+	w.run(timing.Detect - 5*time.Second)
 	want(t, "targets", w.active(0), "n1", "n2")
 	w.run(5 * time.Second)
 	want(t, "targets", w.active(0), "n2")
@@ -276,4 +276,60 @@ func TestNodeWithoutProviderIDIsSkippedAlone(t *testing.T) {
 	if got := w.active(0); !slices.Equal(got, []string{"n2"}) || !strings.Contains(w.node("n1").Last.Message, "providerID") {
 		t.Fatalf("targets %v, message %q", got, w.node("n1").Last.Message)
 	}
+}
+
+func (w *world) holds() (holds []bool) {
+	for _, n := range w.Nodes {
+		holds = append(holds, n.Last.Hold)
+	}
+	return holds
+}
+
+func TestMachineIsHeldUntilItIsDrained(t *testing.T) {
+	w := newWorld(2)
+	w.decide()
+	want(t, "holds with no balancer", w.holds(), false, false)
+	w.addBalancer("web", nil)
+	w.run(settle)
+	w.signal(cordoned, "n1", "n2")
+	w.decide()
+	want(t, "holds", w.holds(), true, true)
+	w.run(settle)
+	want(t, "holds", w.holds(), false, true)
+}
+
+func TestMachineIsHeldOnlyWhileWaitingCanHelp(t *testing.T) {
+	w := cluster(1)
+	w.signal(evicting, "n1")
+	w.node("n1").EvictingSince = w.Now
+	w.decide()
+	want(t, "holds with no replacement", w.holds(), false)
+
+	w.addNode("n2")
+	w.crashed["n2"] = true
+	w.run(85 * time.Second)
+	want(t, "holds while the replacement may recover", w.holds(), true, true)
+	want(t, "recheck", []time.Time{w.result.Recheck}, w.Now.Add(5*time.Second))
+	w.run(5 * time.Second)
+	want(t, "holds at the deadline", w.holds(), false, true)
+}
+
+func TestNodesThatWereDrainedAndAreGoneDoNotRaiseTheFloor(t *testing.T) {
+	w := cluster(4)
+	for _, name := range []string{"n1", "n2", "n3"} {
+		w.signal(evicting, name)
+		w.run(settle)
+		want(t, name, []string{w.node(name).Last.Reason}, drained)
+		w.crashed[name], w.node(name).Ready = true, false
+	}
+}
+
+func TestNodeThatMustKeepItsProbesIsOnlyDeregistered(t *testing.T) {
+	w := cluster(2)
+	w.node("n1").KeepProbes = true
+	w.signal(cordoned, "n1")
+	w.decide()
+	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts)
+	want(t, "targets", w.active(0), "n2")
+	want(t, "recheck", []time.Time{w.result.Recheck}, w.Now.Add(timing.Remove))
 }

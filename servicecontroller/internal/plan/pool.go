@@ -31,6 +31,8 @@ type seat struct {
 	// out is the decision. While it is false for a leaving node, hold says why.
 	out  bool
 	hold hold
+	// reliefInSight says that the hold may end without anyone adding a node.
+	reliefInSight bool
 }
 
 // hold is why a balancer keeps a leaving node.
@@ -62,7 +64,7 @@ func (p *pool) add(node *Node, inUse bool) {
 	p.seats = append(p.seats, s)
 	p.empty = p.empty && !s.registered()
 	if node.Rank != healthprobe.RankNone {
-		s.released = p.balancer.releasedIn(node.Last.Verdict)
+		s.released = node.Last.Verdict.Covers(p.balancer.NodePorts)
 		p.leaving = append(p.leaving, s)
 	}
 }

@@ -82,7 +82,7 @@ func randomEvent(t *rapid.T, w *world, step int) {
 // inService returns the targets that are active and whose probe is left alone.
 func inService(w *world, balancer int) []string {
 	return slices.DeleteFunc(w.active(balancer), func(name string) bool {
-		return w.Balancers[balancer].releasedIn(w.result.Nodes[name].Verdict)
+		return w.result.Nodes[name].Verdict.Covers(w.Balancers[balancer].NodePorts)
 	})
 }
 
@@ -112,13 +112,15 @@ func TestNoStoppableNodeLeavesBelowTheFloor(t *testing.T) {
 				if n.Rank == unstoppable || b.Local && b.Endpoints[n.Name] == NoEndpoints {
 					continue
 				}
-				nodes++
+				if gone := !n.Ready && n.Rank != healthprobe.RankNone && b.Targets[n.Target.Instance] != providers.Healthy; !gone {
+					nodes++
+				}
 				if b.Targets[n.Target.Instance] != providers.Healthy || b.Dismissed[n.Target.Instance] {
 					continue
 				}
 				if slices.Contains(staying, n.Name) {
 					healthy++
-				} else if !b.releasedIn(n.Last.Verdict) {
+				} else if !n.Last.Verdict.Covers(b.NodePorts) {
 					departures++
 				}
 			}

@@ -22,7 +22,7 @@ func (p *pool) decide(floorPercent int) {
 	}
 	if !p.balancer.observed() {
 		for _, s := range p.leaving {
-			s.out, s.hold = s.released || s.node.Last.Drained(), holdUnobserved
+			s.out, s.hold, s.reliefInSight = s.released || s.node.Last.Drained(), holdUnobserved, true
 		}
 		return
 	}
@@ -50,6 +50,18 @@ func (p *pool) decide(floorPercent int) {
 		s.hold = p.holdOn(s, floors)
 		s.out = s.hold == hold{}
 	}
+	for _, s := range p.leaving {
+		s.reliefInSight = !s.out && p.reliefFor(s)
+	}
+}
+
+// reliefFor is true if an eviction would strengthen the node's claim or take its
+// endpoints away, or if another node may yet turn healthy.
+func (p *pool) reliefFor(s *seat) bool {
+	return s.node.Rank == healthprobe.RankCordoned || p.balancer.Endpoints[s.node.Name] == MovableEndpoints ||
+		slices.ContainsFunc(p.seats, func(o *seat) bool {
+			return o != s && !o.out && !o.unstoppable() && o.canServe() && o.node.Ready && !o.serving()
+		})
 }
 
 // holdOn returns why the node cannot leave now, or the zero hold if it can.

@@ -34,6 +34,8 @@ func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outc
 		outcome.Reason, story = progress(node, outcome.Verdict, left, now)
 		outcome.Verdict.Deregister = outcome.Verdict.Deregister || outcome.Drained()
 	}
+	// A node that is not Ready has likely gone already, and its pods with it.
+	outcome.Hold = node.Ready && (!outcome.Drained() || slices.ContainsFunc(kept, func(s *seat) bool { return s.reliefInSight }))
 	if len(kept) > 0 {
 		outcome.Reason, story = held(kept)
 	}
@@ -64,11 +66,11 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 		b := s.balancer
 		verdict.TrafficPorts = append(verdict.TrafficPorts, b.NodePorts...)
 		// One port answers for every Cluster balancer, so each has a veto.
-		vetoed := slices.ContainsFunc(kept, func(o *seat) bool { return o.balancer.ProbePort == b.ProbePort })
+		vetoed := node.KeepProbes || slices.ContainsFunc(kept, func(o *seat) bool { return o.balancer.ProbePort == b.ProbePort })
 		if !vetoed {
 			verdict.ProbePorts = append(verdict.ProbePorts, b.ProbePort)
 		}
-		stillPassing := s.health == providers.Healthy && b.ObservedAt.After(verdict.Since.Add(b.Timing.Detect))
+		stillPassing := s.health == providers.Healthy && !b.ObservedAt.Before(verdict.Since.Add(b.Timing.Detect))
 		switch {
 		case vetoed || stillPassing || node.Flows == healthprobe.ReasonCannotFailProbes:
 			verdict.Deregister = true
