@@ -4,15 +4,23 @@ package servicecontroller
 
 import (
 	"context"
+	"fmt"
+	"net"
+	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/admission"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/certs"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/reconcile"
 )
@@ -22,37 +30,63 @@ type Config struct {
 	Options  Options
 	Client   kubernetes.Interface
 	Recorder record.EventRecorder
+	// Provider is nil for drain-only mode.
 	Provider providers.Provider
 	// Informers is started by the caller, after New.
 	Informers informers.SharedInformerFactory
 }
 
-// Controller is the service controller. Only one may run for a cluster at a time.
+// Controller is the service controller. Every replica calls Serve, and only
+// one at a time may call Run.
 type Controller struct {
-	drainer    *drain.Drainer
+	config   Config
+	drainer  *drain.Drainer
+	webhooks admission.Webhooks
+	// reconciler is nil in drain-only mode, and holdPods without a template.
 	reconciler *reconcile.Reconciler
+	holdPods   *holdpod.Pods
 	synced     []cache.InformerSynced
 }
 
-// New registers with the informers, and writes nothing until Run.
+// New registers with the informers, and writes nothing.
 func New(config Config) (*Controller, error) {
-	options := config.Options
-	c := &Controller{synced: []cache.InformerSynced{
-		config.Informers.Core().V1().Services().Informer().HasSynced,
-		config.Informers.Core().V1().Nodes().Informer().HasSynced,
-		config.Informers.Discovery().V1().EndpointSlices().Informer().HasSynced,
+	options, core := config.Options, config.Informers.Core().V1()
+	slices := config.Informers.Discovery().V1().EndpointSlices().TypedInformer()
+	c := &Controller{config: config, synced: []cache.InformerSynced{
+		core.Services().Informer().HasSynced, core.Nodes().Informer().HasSynced, slices.HasSynced,
 	}}
-	var err error
+	index, err := endpoints.NewIndex(slices)
+	if err != nil {
+		return nil, err
+	}
+	if options.HoldPodTemplate != "" {
+		if c.holdPods, err = holdpod.New(config.Client, config.Recorder, parseName(options.HoldPodTemplate)); err != nil {
+			return nil, err
+		}
+		c.synced = append(c.synced, c.holdPods.HasSynced)
+	}
 	c.drainer, err = drain.New(drain.Config{
-		Client: config.Client, Informers: config.Informers, Recorder: config.Recorder, Provider: config.Provider,
-		Settings:      plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
-		ProbePort:     options.Probe.Port,
-		Signals:       options.signals(),
-		Workers:       options.Workers,
-		HealthChanged: func(owner providers.Owner) { c.reconciler.Enqueue(owner) },
+		Client: config.Client, Informers: config.Informers, Endpoints: index, Recorder: config.Recorder, Provider: config.Provider,
+		DrainOnly: drain.DrainOnly{
+			Method: drain.Method(options.DrainOnlyMethod), ProbeReaction: options.DrainOnlyProbeReaction, LabelReaction: options.DrainOnlyLabelReaction,
+		},
+		Settings:        plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
+		ProbePort:       options.Probe.Port,
+		Signals:         options.signals(),
+		DelayAutoscaler: options.DelayAutoscaler,
+		HoldPods:        c.holdPods,
+		Workers:         options.Workers,
+		HealthChanged:   func(owner providers.Owner) { c.reconciler.Enqueue(owner) },
 	})
 	if err != nil {
 		return nil, err
+	}
+	c.webhooks = admission.Webhooks{
+		Client: config.Client, Services: core.Services().Lister(), Endpoints: index, Balances: c.drainer.Balances,
+		HoldPods: c.holdPods, Signals: options.signals(), DrainTimeout: options.DrainTimeout,
+	}
+	if config.Provider == nil {
+		return c, nil
 	}
 	c.reconciler, err = reconcile.New(reconcile.Config{
 		Client: config.Client, Informers: config.Informers, Recorder: config.Recorder, Provider: config.Provider,
@@ -68,13 +102,49 @@ func New(config Config) (*Controller, error) {
 	return c, nil
 }
 
-// Run works until ctx ends, and returns once its last call has.
+// Serve does what needs no leader, until ctx ends: it keeps the caches warm and
+// answers the webhooks. Their port opens only once they can be answered.
+func (c *Controller) Serve(ctx context.Context) error {
+	options := c.config.Options
+	if c.holdPods != nil {
+		c.holdPods.Watch(ctx)
+	}
+	if options.WebhookService == "" || !cache.WaitForCacheSync(ctx.Done(), c.synced...) {
+		return nil
+	}
+	source := certs.SelfSigned(c.config.Client, parseName(options.WebhookService))
+	if options.WebhookCertDir != "" {
+		source = certs.FromFiles(options.WebhookCertDir)
+	}
+	certificate, stopped := certs.Follow(ctx, source)
+	if stopped {
+		return nil
+	}
+	listener, err := net.Listen("tcp", options.WebhookAddress)
+	if err != nil {
+		return fmt.Errorf("--webhook-address: %w", err)
+	}
+	return c.webhooks.Serve(ctx, listener, certificate, options.WebhookLinger)
+}
+
+// Run leads until ctx ends, and returns once its last call has.
 func (c *Controller) Run(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), c.synced...) {
 		return
 	}
 	var running sync.WaitGroup
 	running.Go(func() { c.drainer.Run(ctx) })
-	running.Go(func() { c.reconciler.Run(ctx) })
+	if c.reconciler != nil {
+		running.Go(func() { c.reconciler.Run(ctx) })
+	}
+	if c.holdPods != nil {
+		running.Go(func() { c.holdPods.Run(ctx, c.config.Options.Workers) })
+	}
 	running.Wait()
+}
+
+// parseName reads namespace/name.
+func parseName(text string) types.NamespacedName {
+	namespace, name, _ := strings.Cut(text, "/")
+	return types.NamespacedName{Namespace: namespace, Name: name}
 }

@@ -3,7 +3,9 @@ package servicecontroller
 import (
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
 )
 
 // Options are the operator's settings. AddFlags describes each.
@@ -25,6 +28,18 @@ type Options struct {
 	DrainTaints         []string
 	DrainLabels         []string
 	RepairPeriod        time.Duration
+
+	DelayAutoscaler bool
+	HoldPodTemplate string
+	WebhookService  string
+	WebhookAddress  string
+	WebhookCertDir  string
+	WebhookLinger   time.Duration
+
+	DrainOnlyMethod        string
+	DrainOnlyProbeReaction time.Duration
+	DrainOnlyLabelReaction time.Duration
+
 	// Workers is how many Services are worked on at once. Its flag is the
 	// manager's own --concurrent-service-syncs.
 	Workers int
@@ -38,6 +53,15 @@ func DefaultOptions() Options {
 		FloorPercent: 50,
 		RepairPeriod: 5 * time.Minute,
 		Workers:      10,
+
+		DelayAutoscaler: true,
+		// Private GKE clusters let the control plane reach pods on this port.
+		WebhookAddress: ":10250",
+		WebhookLinger:  5 * time.Second,
+
+		DrainOnlyMethod:        string(drain.MethodAuto),
+		DrainOnlyProbeReaction: 30 * time.Second,
+		DrainOnlyLabelReaction: 2 * time.Minute,
 	}
 }
 
@@ -60,6 +84,23 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.DrainLabels, "drain-labels", o.DrainLabels, "Further labels that count as a cordon, each as key or key=value.")
 	flags.DurationVar(&o.RepairPeriod, "repair-period", o.RepairPeriod,
 		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone.")
+
+	flags.BoolVar(&o.DelayAutoscaler, "delay-autoscaler", o.DelayAutoscaler, "Have cluster-autoscaler wait for a node's drain before it deletes the machine.")
+	flags.StringVar(&o.HoldPodTemplate, "hold-pod-template", o.HoldPodTemplate,
+		"namespace/name of the PodTemplate for hold pods, which make drainers wait. Empty makes none. Needs --webhook-service.")
+	flags.StringVar(&o.WebhookService, "webhook-service", o.WebhookService,
+		"namespace/name of the webhooks' Service. Their Secret and ValidatingWebhookConfiguration have the same name. Empty serves no webhooks.")
+	flags.StringVar(&o.WebhookAddress, "webhook-address", o.WebhookAddress, "Where the webhooks listen.")
+	flags.StringVar(&o.WebhookCertDir, "webhook-cert-dir", o.WebhookCertDir,
+		"Folder with a tls.crt and tls.key that someone else renews. Empty has Lameduck make and renew its own.")
+	flags.DurationVar(&o.WebhookLinger, "webhook-linger", o.WebhookLinger, "How long a stopping replica goes on answering webhooks.")
+
+	flags.StringVar(&o.DrainOnlyMethod, "drain-only-method", o.DrainOnlyMethod,
+		"How --cloud-provider=none takes a node out: probe (and the exclusion label once drained), label (alone), or auto (label on AWS, else probe).")
+	flags.DurationVar(&o.DrainOnlyProbeReaction, "drain-only-probe-reaction", o.DrainOnlyProbeReaction,
+		"With --cloud-provider=none, how long the slowest balancer takes to follow a probe.")
+	flags.DurationVar(&o.DrainOnlyLabelReaction, "drain-only-label-reaction", o.DrainOnlyLabelReaction,
+		"With --cloud-provider=none, how long the slowest balancer takes to follow the exclusion label.")
 }
 
 var probePath = regexp.MustCompile(`^/[!-~]*$`)
@@ -82,6 +123,19 @@ func (o *Options) Validate() error {
 	check(o.FloorPercent >= 0 && o.FloorPercent <= 100, "floor-percent", fmt.Sprint(o.FloorPercent), "give a number from 0 to 100")
 	check(o.RepairPeriod >= time.Second, "repair-period", o.RepairPeriod.String(), "give at least 1s")
 	check(o.Workers >= 1, "concurrent-service-syncs", fmt.Sprint(o.Workers), "give at least 1")
+	for _, named := range [][2]string{{"hold-pod-template", o.HoldPodTemplate}, {"webhook-service", o.WebhookService}} {
+		name := parseName(named[1])
+		check(named[1] == "" || len(validation.IsDNS1123Label(name.Namespace))+len(validation.IsDNS1123Label(name.Name)) == 0,
+			named[0], named[1], "give namespace/name")
+	}
+	check(o.HoldPodTemplate == "" || o.WebhookService != "", "webhook-service", "", "hold pods need the webhooks, so give it or drop --hold-pod-template")
+	_, _, err := net.SplitHostPort(o.WebhookAddress)
+	check(err == nil, "webhook-address", o.WebhookAddress, "give host:port or :port")
+	check(o.WebhookLinger >= 0, "webhook-linger", o.WebhookLinger.String(), "give 0s or more")
+	check(slices.Contains([]drain.Method{drain.MethodAuto, drain.MethodProbe, drain.MethodLabel}, drain.Method(o.DrainOnlyMethod)),
+		"drain-only-method", o.DrainOnlyMethod, "give auto, probe or label")
+	check(o.DrainOnlyProbeReaction >= time.Second, "drain-only-probe-reaction", o.DrainOnlyProbeReaction.String(), "give at least 1s")
+	check(o.DrainOnlyLabelReaction >= time.Second, "drain-only-label-reaction", o.DrainOnlyLabelReaction.String(), "give at least 1s")
 	for _, taint := range o.DrainTaints {
 		check(len(validation.IsQualifiedName(taint)) == 0, "drain-taints", taint, "give a taint's key alone, such as example.com/retiring")
 	}

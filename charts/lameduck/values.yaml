@@ -1,7 +1,7 @@
-# Required: aws.
+# Required: aws, or none to only drain other people's balancers.
 cloudProvider: ""
-# Required. Marks the cloud resources that this cluster owns, so it must be
-# unique in the cloud account and must never change.
+# Required with a cloud. Marks the resources that this cluster owns, so it must
+# be unique in the cloud account and must never change.
 clusterName: ""
 # The text of the cloud's config file. It is stored in a Secret.
 cloudConfig: ""
@@ -28,6 +28,26 @@ floorPercent: 50
 # Further signals that count as a cordon: taint keys, and labels as key or key=value.
 drainTaints: []
 drainLabels: []
+
+# What makes tools wait for a node's drain.
+holds:
+  # Hold pods and the eviction webhook: kubectl drain, Karpenter and the like.
+  evictions: true
+  # cluster-autoscaler's delay annotation.
+  autoscaler: true
+
+webhook:
+  port: 10250
+  # Have cert-manager issue the certificate. Otherwise Lameduck makes its own.
+  certManager: false
+
+# Only with cloudProvider: none.
+drainOnly:
+  # probe, label, or auto: label on AWS nodes and probe on others.
+  method: auto
+  # How long the slowest balancer takes to follow a probe, and the exclusion label.
+  probeReaction: 30s
+  labelReaction: 2m
 
 image:
   repository: lameduck
@@ -58,6 +78,11 @@ agent:
   # A free port on every node. Redirected probes arrive on it, so a host
   # firewall must admit it.
   port: 10356
+  # Whose termination notices to watch for: aws, gcp, azure, off, or auto to go
+  # by each Node's providerID.
+  notices: auto
+  # Empty means the cloud's own metadata service.
+  metadataEndpoint: ""
   extraArgs: []
   resources:
     requests:

@@ -18,7 +18,11 @@ import (
 // connector opens a cloud whose config file has been read.
 type connector func(ctx context.Context, clusterName string) (providers.Provider, error)
 
+// drainOnly names the mode that has no provider.
+const drainOnly = "none"
+
 var clouds = map[string]func(io.Reader) (connector, error){
+	drainOnly: func(io.Reader) (connector, error) { return nil, nil },
 	"aws": func(file io.Reader) (connector, error) {
 		config, err := aws.ParseConfig(file)
 		return func(ctx context.Context, clusterName string) (providers.Provider, error) {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/component-base/version/verflag"
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/internal/leader"
@@ -63,8 +64,8 @@ func newCommand(ctx context.Context) (*cobra.Command, error) {
 		map[string]app.ControllerInitFuncConstructor{names.ServiceLBController: {Constructor: m.newController}},
 		controllerAliases, flags, ctx.Done())
 	command.Long = "Lameduck gives Services their cloud load balancers, and takes leaving nodes out of them ahead of time."
-	command.Flag("cluster-name").Usage = "Required. Marks the cloud resources that this cluster owns, so it must be unique in the account and never change."
-	command.Flag("cloud-provider").Usage = "Required. One of: " + cloudNames() + "."
+	command.Flag("cluster-name").Usage = "Required with a cloud. Marks the cloud resources that this cluster owns, so it must be unique in the account and never change."
+	command.Flag("cloud-provider").Usage = "Required. One of: " + cloudNames() + ". With none, Lameduck only drains other people's balancers."
 	command.PreRunE = func(*cobra.Command, []string) error {
 		verflag.PrintAndExitIfRequested()
 		return m.prepare(ctx)
@@ -77,7 +78,12 @@ func newCommand(ctx context.Context) (*cobra.Command, error) {
 func (m *manager) prepare(ctx context.Context) error {
 	shared := m.library.KubeCloudShared
 	m.options.Workers = int(m.library.ServiceController.ConcurrentServiceSyncs)
-	mistakes := []error{checkClusterName(shared.ClusterName), m.options.Validate()}
+	mistakes := []error{m.options.Validate()}
+	if shared.CloudProvider.Name != drainOnly {
+		mistakes = append(mistakes, checkClusterName(shared.ClusterName))
+	} else if m.options.DefaultLoadBalancer || shared.CloudProvider.CloudConfigFile != "" {
+		mistakes = append(mistakes, errors.New("--cloud-provider=none builds no balancers: drop --default-load-balancer and --cloud-config, or name a cloud"))
+	}
 	if shared.CloudProvider.Name != "" {
 		var aggregate utilerrors.Aggregate
 		if errors.As(m.library.Validate([]string{names.ServiceLBController}, nil, controllerAliases, nil, nil), &aggregate) {
@@ -90,6 +96,9 @@ func (m *manager) prepare(ctx context.Context) error {
 		return fmt.Errorf("cannot start:\n%w", err)
 	}
 
+	if m.cloud.name == drainOnly {
+		return nil
+	}
 	if m.cloud.provider, err = m.cloud.connect(ctx, shared.ClusterName); err != nil {
 		return fmt.Errorf("cannot start: %w", err)
 	}
@@ -134,6 +143,12 @@ func (m *manager) newController(_ app.ControllerInitContext, completed *config.C
 			return nil, false, err
 		}
 		m.running.Go(func() { election.Run(ctx) })
+		m.running.Go(func() {
+			if err := services.Serve(ctx); err != nil {
+				klog.ErrorS(err, "Cannot serve the webhooks")
+				klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+			}
+		})
 		return election, true, nil
 	}
 }

@@ -4,7 +4,7 @@
 {{- $name | trunc 50 | trimSuffix "-" -}}
 {{- end -}}
 
-{{/* The three below take (list $ "controller") or (list $ "agent"). */}}
+{{/* The three below take the root and a component, as in (list $ "agent"). */}}
 {{- define "lameduck.componentName" -}}
 {{ include "lameduck.name" (first .) }}-{{ last . }}
 {{- end -}}

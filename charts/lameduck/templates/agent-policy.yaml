@@ -19,7 +19,7 @@ spec:
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
   variables:
     - name: own
-      expression: '["LoadBalancerFlows"]'
+      expression: '["LoadBalancerFlows", "TerminationNotice"]'
     - name: before
       expression: dyn(oldObject)
     - name: after

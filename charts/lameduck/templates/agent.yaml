@@ -31,6 +31,13 @@ spec:
             - {{ print "--port=" .Values.agent.port | quote }}
             - {{ print "--kube-proxy-port=" .Values.probe.port | quote }}
             - {{ print "--lease-namespace=" .Release.Namespace | quote }}
+            - {{ print "--notices=" .Values.agent.notices | quote }}
+            {{- with .Values.agent.metadataEndpoint }}
+            - {{ print "--metadata-endpoint=" . | quote }}
+            {{- end }}
+            {{- if eq .Values.cloudProvider "none" }}
+            - --act-alone={{ get (dict "auto" "except-aws" "label" "never") .Values.drainOnly.method | default "always" }}
+            {{- end }}
             {{- range .Values.agent.extraArgs }}
             - {{ . | quote }}
             {{- end }}

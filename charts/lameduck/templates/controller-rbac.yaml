@@ -1,5 +1,6 @@
 {{- $component := list . "controller" }}
 {{- $name := include "lameduck.componentName" $component }}
+{{- $selfSigned := and .Values.holds.evictions (not .Values.webhook.certManager) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -21,15 +22,21 @@ rules:
     verbs: [get, list, watch]
   # Finalizers and verdicts go through the status too, so no spec can be changed.
   - apiGroups: [""]
-    resources: [services/status, nodes/status]
+    resources: [nodes/status{{ if ne .Values.cloudProvider "none" }}, services/status{{ end }}]
     verbs: [patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # To tell a DaemonSet's endpoints from those that a drain moves.
+  # To tell a DaemonSet's endpoints from those that a drain moves, and to review evictions.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get]
+    verbs: [get{{ if .Values.holds.evictions }}, list{{ end }}]
+  {{- if $selfSigned }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "lameduck.name" . }}-webhook]
+    verbs: [get, patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -55,4 +62,22 @@ rules:
     resources: [leases]
     resourceNames: [lameduck]
     verbs: [get, update]
+  {{- if .Values.holds.evictions }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    resourceNames: [{{ include "lameduck.name" . }}-hold]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $selfSigned }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "lameduck.name" . }}-webhook]
+    verbs: [get, update]
+  {{- end }}
 {{- include "lameduck.bindings" $component }}

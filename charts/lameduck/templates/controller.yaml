@@ -1,5 +1,6 @@
 {{- $component := list . "controller" }}
 {{- $name := include "lameduck.componentName" $component }}
+{{- $certManager := and .Values.holds.evictions .Values.webhook.certManager }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -36,8 +37,14 @@ spec:
           {{- include "lameduck.image" . | nindent 10 }}
           command: [/cloud-controller-manager]
           args:
-            - {{ print "--cloud-provider=" (required "cloudProvider is required: set it to aws" .Values.cloudProvider) | quote }}
+            - {{ print "--cloud-provider=" (required "cloudProvider is required: set it to aws or none" .Values.cloudProvider) | quote }}
+            {{- if eq .Values.cloudProvider "none" }}
+            - {{ print "--drain-only-method=" .Values.drainOnly.method | quote }}
+            - {{ print "--drain-only-probe-reaction=" .Values.drainOnly.probeReaction | quote }}
+            - {{ print "--drain-only-label-reaction=" .Values.drainOnly.labelReaction | quote }}
+            {{- else }}
             - {{ print "--cluster-name=" (required "clusterName is required: set it to a name that no other cluster in the cloud account has" .Values.clusterName) | quote }}
+            {{- end }}
             {{- if .Values.cloudConfig }}
             - --cloud-config=/etc/lameduck/cloud.conf
             {{- end }}
@@ -55,6 +62,15 @@ spec:
             {{- range .Values.drainLabels }}
             - {{ print "--drain-labels=" . | quote }}
             {{- end }}
+            - {{ print "--delay-autoscaler=" .Values.holds.autoscaler | quote }}
+            {{- if .Values.holds.evictions }}
+            - --hold-pod-template={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-hold
+            - --webhook-service={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-webhook
+            - {{ print "--webhook-address=:" .Values.webhook.port | quote }}
+            {{- end }}
+            {{- if $certManager }}
+            - --webhook-cert-dir=/etc/lameduck-tls
+            {{- end }}
             - {{ print "--leader-elect-resource-namespace=" .Release.Namespace | quote }}
             # Metrics take bearer tokens only, which needs no access to kube-system.
             - --authentication-skip-lookup
@@ -67,12 +83,20 @@ spec:
           ports:
             - name: https
               containerPort: 10268
+            {{- if .Values.holds.evictions }}
+            - name: webhook
+              containerPort: {{ .Values.webhook.port }}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             initialDelaySeconds: 15
             timeoutSeconds: 5
           readinessProbe:
+            {{- if .Values.holds.evictions }}
+            httpGet: {path: /readyz, port: webhook, scheme: HTTPS}
+            {{- else }}
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            {{- end }}
             periodSeconds: 2
             timeoutSeconds: 5
           resources: {{- toYaml .Values.controller.resources | nindent 12 }}
@@ -81,15 +105,25 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- if .Values.cloudConfig }}
           volumeMounts:
-            - name: cloud-config
-              mountPath: /etc/lameduck
-              readOnly: true
+            {{- if .Values.cloudConfig }}
+            - {name: cloud-config, mountPath: /etc/lameduck, readOnly: true}
+            {{- end }}
+            {{- if $certManager }}
+            - {name: tls, mountPath: /etc/lameduck-tls, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.cloudConfig }}
         - name: cloud-config
           secret:
             secretName: {{ include "lameduck.name" . }}-cloud-config
+        {{- end }}
+        {{- if $certManager }}
+        - name: tls
+          secret:
+            secretName: {{ include "lameduck.name" . }}-webhook-issued
+        {{- end }}
+{{- if .Values.cloudConfig }}
 ---
 apiVersion: v1
 kind: Secret

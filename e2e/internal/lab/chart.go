@@ -35,12 +35,16 @@ type chartValues struct {
 	Controller struct {
 		Env []corev1.EnvVar `json:"env,omitempty"`
 	} `json:"controller"`
+	Agent struct {
+		MetadataEndpoint string `json:"metadataEndpoint"`
+	} `json:"agent"`
 }
 
 func (l *Lab) installChart(ctx context.Context) error {
 	access := l.facts.Access
 	values := chartValues{CloudProvider: l.Options.Cloud, ClusterName: clusterName, CloudConfig: access.CloudConfig}
 	values.Image.Repository, values.Image.Tag, values.Image.PullPolicy = image.Repository, image.Tag, corev1.PullNever
+	values.Agent.MetadataEndpoint = "http://" + metadataAddress.String()
 	for _, key := range slices.Sorted(maps.Keys(access.Env)) {
 		values.Controller.Env = append(values.Controller.Env, corev1.EnvVar{Name: key, Value: access.Env[key]})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/work"
 )
@@ -67,6 +70,25 @@ func (t *balancers) run(ctx context.Context) {
 	running.Wait()
 }
 
+func (t *balancers) balances(service *corev1.Service) bool { return claim.HasBalancer(service) }
+
+func (t *balancers) describe(node *corev1.Node, described *plan.Node) {
+	// A node whose ID is missing or foreign is no target; its condition says so.
+	instance, err := t.config.Provider.Instance(node.Spec.ProviderID)
+	if err != nil {
+		return
+	}
+	described.Target = providers.Target{Instance: instance, Zone: node.Labels[corev1.LabelTopologyZone]}
+	for _, address := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+			described.Target.Addresses = append(described.Target.Addresses, ip)
+		}
+	}
+}
+
+// complete has nothing to add to what the cloud said.
+func (t *balancers) complete(*plan.Input) time.Time { return time.Time{} }
+
 // snapshot makes services the ones that are tracked, and returns their balancers.
 func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 	t.mu.Lock()
@@ -83,30 +105,19 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 		}
 		b.service, t.tracked[owner] = service, b
 
-		planned := plan.Balancer{Owner: owner, Local: isLocal(service)}
+		planned := plan.Balancer{Owner: owner, Local: endpoints.IsLocal(service)}
 		switch {
 		case b.seen != nil:
 			planned.Observation, planned.ObservedAt, planned.Dismissed = *b.seen, b.seenAt, maps.Clone(b.dismissed)
 		case b.missing || len(service.Status.LoadBalancer.Ingress) == 0:
 			continue
 		default:
-			planned.Observation = t.portsOf(service)
+			// It has clients but has not been read yet.
+			planned.Observation = portsOf(service, t.config.ProbePort)
 		}
 		snapshot = append(snapshot, planned)
 	}
 	return snapshot
-}
-
-// portsOf stands in for a balancer that has clients but has not been read yet.
-func (t *balancers) portsOf(service *corev1.Service) providers.Observation {
-	ports := providers.Observation{ProbePort: t.config.ProbePort}
-	if isLocal(service) {
-		ports.ProbePort = service.Spec.HealthCheckNodePort
-	}
-	for _, port := range service.Spec.Ports {
-		ports.NodePorts = append(ports.NodePorts, port.NodePort)
-	}
-	return ports
 }
 
 // set takes a pass's result, and queues the calls that it needs.

@@ -6,11 +6,13 @@ package drain
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -19,7 +21,8 @@ import (
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/providers"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
 
@@ -27,16 +30,37 @@ import (
 type Config struct {
 	Client    kubernetes.Interface
 	Informers informers.SharedInformerFactory
+	Endpoints endpoints.Index
 	Recorder  record.EventRecorder
+	// Provider is nil in drain-only mode, where DrainOnly applies.
 	Provider  providers.Provider
+	DrainOnly DrainOnly
 	Settings  plan.Settings
 	// ProbePort is the port that Cluster balancers probe.
 	ProbePort int32
 	// Signals are the operator's own signs of a departure.
 	Signals []healthprobe.Signal
-	Workers int
+	// DelayAutoscaler keeps cluster-autoscaler's delay annotation on held nodes.
+	DelayAutoscaler bool
+	// HoldPods is nil if there are to be none.
+	HoldPods *holdpod.Pods
+	Workers  int
 	// HealthChanged is called when Health has a new answer for the owner.
 	HealthChanged func(providers.Owner)
+}
+
+// fleet is the balancers that nodes are drained from: ours in a cloud, or other people's.
+type fleet interface {
+	// balances reports whether the Service has such a balancer.
+	balances(*corev1.Service) bool
+	// describe fills in how the node is a target, if it is one.
+	describe(*corev1.Node, *plan.Node)
+	// snapshot returns the balancers of the Services. complete finishes them
+	// once the rest of the input is known, and says when that goes out of date.
+	snapshot([]*corev1.Service) []plan.Balancer
+	complete(*plan.Input) (stale time.Time)
+	set(plan.Input, plan.Result)
+	run(context.Context)
 }
 
 // Drainer runs the planner against the cluster and the cloud.
@@ -45,26 +69,30 @@ type Drainer struct {
 	services  corelisters.ServiceLister
 	nodes     corelisters.NodeLister
 	endpoints *endpointReader
-	balancers *balancers
-	outcomes  *outcomes
-	wake      chan struct{}
+	fleet     fleet
+	// cloud is the fleet, except in drain-only mode.
+	cloud    *balancers
+	outcomes *outcomes
+	wake     chan struct{}
 }
 
 // New registers with the informers, which must not have started yet.
 func New(config Config) (*Drainer, error) {
 	core := config.Informers.Core().V1()
 	d := &Drainer{
-		config:   config,
-		services: core.Services().Lister(),
-		nodes:    core.Nodes().Lister(),
-		wake:     make(chan struct{}, 1),
+		config:    config,
+		services:  core.Services().Lister(),
+		nodes:     core.Nodes().Lister(),
+		endpoints: &endpointReader{client: config.Client, index: config.Endpoints},
+		wake:      make(chan struct{}, 1),
 	}
-	d.balancers = newBalancers(config, d.replan)
-	d.outcomes = newOutcomes(config.Client, d.nodes, config.Recorder)
-	var err error
-	if d.endpoints, err = newEndpointReader(config.Client, config.Informers.Discovery().V1().EndpointSlices().TypedInformer()); err != nil {
-		return nil, err
+	if config.Provider != nil {
+		d.cloud = newBalancers(config, d.replan)
+		d.fleet = d.cloud
+	} else {
+		d.fleet = &foreignBalancers{settings: config.DrainOnly, probePort: config.ProbePort}
 	}
+	d.outcomes = newOutcomes(config, d.nodes)
 	return d, errors.Join(d.watchNodes(), d.watchServices(), d.watchEndpoints())
 }
 
@@ -72,7 +100,7 @@ func New(config Config) (*Drainer, error) {
 func (d *Drainer) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { d.balancers.run(ctx) })
+	workers.Go(func() { d.fleet.run(ctx) })
 	workers.Go(func() { d.outcomes.run(ctx, d.config.Workers) })
 
 	for {
@@ -90,10 +118,13 @@ func (d *Drainer) Run(ctx context.Context) {
 }
 
 // Refresh reads the owner's balancer again, after Ensure may have changed it.
-func (d *Drainer) Refresh(owner providers.Owner) { d.balancers.observeQueue.Add(owner) }
+func (d *Drainer) Refresh(owner providers.Owner) { d.cloud.observeQueue.Add(owner) }
 
 // Health returns how the owner's targets last stood.
-func (d *Drainer) Health(owner providers.Owner) Health { return d.balancers.health(owner) }
+func (d *Drainer) Health(owner providers.Owner) Health { return d.cloud.health(owner) }
+
+// Balances reports whether nodes are drained from the Service's balancer.
+func (d *Drainer) Balances(service *corev1.Service) bool { return d.fleet.balances(service) }
 
 func (d *Drainer) replan() {
 	select {
@@ -112,25 +143,40 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 	}
 
 	in := plan.Input{Settings: d.config.Settings}
-	cordoned := map[string]bool{}
+	leaving := map[string]bool{}
 	for _, node := range nodes {
 		planned := d.readNode(ctx, node)
 		in.Nodes = append(in.Nodes, planned)
-		cordoned[node.Name] = planned.Rank == healthprobe.RankCordoned
+		leaving[node.Name] = planned.Rank != healthprobe.RankNone
 	}
-	var managed []*corev1.Service
-	for _, service := range services {
-		if claim.HasBalancer(service) {
-			managed = append(managed, service)
-		}
-	}
-	in.Balancers = d.balancers.snapshot(managed)
-	d.endpoints.fill(ctx, in.Balancers, cordoned)
+	in.Balancers = d.fleet.snapshot(slices.DeleteFunc(services, func(s *corev1.Service) bool { return !d.Balances(s) }))
+	d.endpoints.fill(ctx, in.Balancers, leaving)
 	// Whole milliseconds in UTC survive being stored in a verdict.
 	in.Now = time.Now().UTC().Truncate(time.Millisecond)
+	stale := d.fleet.complete(&in)
 
 	result := plan.Decide(in)
-	d.outcomes.set(nodes, result.Nodes)
-	d.balancers.set(in, result)
-	return result.Recheck
+	decisions := make(map[types.UID]decision, len(nodes))
+	holds := map[string]bool{}
+	for i, node := range nodes {
+		outcome := result.Nodes[node.Name]
+		decisions[node.UID] = decision{Outcome: outcome, rank: in.Nodes[i].Rank}
+		if leaving[node.Name] {
+			holds[node.Name] = outcome.Hold
+		}
+	}
+	d.outcomes.set(nodes, decisions)
+	d.fleet.set(in, result)
+	if d.config.HoldPods != nil {
+		d.config.HoldPods.Set(holds)
+	}
+	return earlier(result.Recheck, stale)
+}
+
+// earlier takes zero to mean never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }

@@ -2,33 +2,24 @@ package drain
 
 import (
 	"context"
-	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
-	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
 
 // describe returns what the Node itself says, our own decisions aside.
 func (d *Drainer) describe(node *corev1.Node) plan.Node {
 	described := plan.Node{
-		Name:  node.Name,
-		Ready: healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
-		Flows: healthprobe.Condition(node, healthprobe.ConditionFlows).Reason,
+		Name:          node.Name,
+		Ready:         healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
+		EvictingSince: healthprobe.EvictingSince(node),
+		Flows:         healthprobe.Condition(node, healthprobe.ConditionFlows).Reason,
 	}
 	described.Signal, described.Rank = healthprobe.Departure(node, d.config.Signals)
-	// A node whose ID is missing or foreign is no target; its condition says so.
-	if instance, err := d.config.Provider.Instance(node.Spec.ProviderID); err == nil {
-		described.Target = providers.Target{Instance: instance, Zone: node.Labels[corev1.LabelTopologyZone]}
-		for _, address := range node.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-				described.Target.Addresses = append(described.Target.Addresses, ip)
-			}
-		}
-	}
+	d.fleet.describe(node, &described)
 	return described
 }
 
@@ -41,9 +32,9 @@ func (d *Drainer) readNode(ctx context.Context, node *corev1.Node) plan.Node {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Replacing a verdict that cannot be read", "node", klog.KObj(node))
 	}
-	var decided bool
-	if planned.Last, decided = d.outcomes.get(node); !decided {
-		planned.Last = stored
+	planned.Last = stored
+	if last, decided := d.outcomes.get(node); decided {
+		planned.Last = last.Outcome
 	}
 	if !sameDrain(stored.Verdict, planned.Last.Verdict) {
 		planned.Flows = ""

@@ -10,9 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -23,20 +21,25 @@ import (
 
 // outcomes holds the latest decision about each node and writes it to the Node.
 type outcomes struct {
-	client   kubernetes.Interface
-	nodes    corelisters.NodeLister
-	recorder record.EventRecorder
-	// Greeting new nodes has its own queue, so that no drain waits behind the
-	// thousands that an install brings.
+	config Config
+	nodes  corelisters.NodeLister
+	// Nodes that simply serve have their own queue, so that no drain waits
+	// behind the thousands of writes that an install brings.
 	changes, greetings workqueue.TypedRateLimitingInterface[string]
 
 	mu      sync.Mutex
-	decided map[types.UID]plan.Outcome
+	decided map[types.UID]decision
 }
 
-func newOutcomes(client kubernetes.Interface, nodes corelisters.NodeLister, recorder record.EventRecorder) *outcomes {
+// decision is an outcome, and the rank that it answers.
+type decision struct {
+	plan.Outcome
+	rank healthprobe.Rank
+}
+
+func newOutcomes(config Config, nodes corelisters.NodeLister) *outcomes {
 	return &outcomes{
-		client: client, nodes: nodes, recorder: recorder,
+		config: config, nodes: nodes,
 		changes:   work.NewQueue[string]("node_verdicts", 50*time.Millisecond, 5*time.Second),
 		greetings: work.NewQueue[string]("node_greetings", time.Second, time.Minute),
 	}
@@ -48,7 +51,9 @@ func (o *outcomes) run(ctx context.Context, workers int) {
 		running.Go(func() {
 			work.Run(ctx, queue, count, func(ctx context.Context, name string) {
 				if err := o.write(ctx, name); err != nil && !apierrors.IsNotFound(err) {
-					klog.FromContext(ctx).Error(err, "Cannot write the verdict", "node", klog.KRef("", name))
+					if !apierrors.IsConflict(err) {
+						klog.FromContext(ctx).Error(err, "Cannot write the verdict", "node", klog.KRef("", name))
+					}
 					queue.AddRateLimited(name)
 					return
 				}
@@ -59,7 +64,7 @@ func (o *outcomes) run(ctx context.Context, workers int) {
 	running.Wait()
 }
 
-func (o *outcomes) get(node *corev1.Node) (plan.Outcome, bool) {
+func (o *outcomes) get(node *corev1.Node) (decision, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	outcome, found := o.decided[node.UID]
@@ -67,11 +72,7 @@ func (o *outcomes) get(node *corev1.Node) (plan.Outcome, bool) {
 }
 
 // set replaces all decisions, and queues the nodes whose decision changed.
-func (o *outcomes) set(nodes []*corev1.Node, byName map[string]plan.Outcome) {
-	decided := make(map[types.UID]plan.Outcome, len(nodes))
-	for _, node := range nodes {
-		decided[node.UID] = byName[node.Name]
-	}
+func (o *outcomes) set(nodes []*corev1.Node, decided map[types.UID]decision) {
 	o.mu.Lock()
 	before := o.decided
 	o.decided = decided
@@ -93,9 +94,10 @@ func (o *outcomes) check(node *corev1.Node) {
 	}
 }
 
-func isGreeting(node *corev1.Node, outcome plan.Outcome) bool {
-	return outcome.Verdict == nil && outcome.Reason == healthprobe.ReasonServing &&
-		healthprobe.Condition(node, healthprobe.ConditionDrained).Reason == ""
+func isGreeting(node *corev1.Node, outcome decision) bool {
+	reason := healthprobe.Condition(node, healthprobe.ConditionDrained).Reason
+	_, hasVerdict := node.Annotations[healthprobe.VerdictAnnotation]
+	return outcome.rank == healthprobe.RankNone && !hasVerdict && (reason == "" || reason == healthprobe.ReasonServing)
 }
 
 func (o *outcomes) write(ctx context.Context, name string) error {
@@ -107,11 +109,11 @@ func (o *outcomes) write(ctx context.Context, name string) error {
 	if !decided {
 		return nil
 	}
-	patch, err := outcomePatch(node, outcome, time.Now())
+	patch, err := o.config.patchFor(node, outcome, time.Now())
 	if patch == nil {
 		return err
 	}
-	if _, err := o.client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+	if _, err := o.config.Client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 		return err
 	}
 	if outcome.Reason != healthprobe.Condition(node, healthprobe.ConditionDrained).Reason && !isGreeting(node, outcome) {
@@ -119,7 +121,7 @@ func (o *outcomes) write(ctx context.Context, name string) error {
 		if outcome.Reason == healthprobe.ReasonHeldByFloor {
 			eventType = corev1.EventTypeWarning
 		}
-		o.recorder.Event(node, eventType, outcome.Reason, outcome.Message)
+		o.config.Recorder.Event(node, eventType, outcome.Reason, outcome.Message)
 	}
 	return nil
 }

@@ -9,16 +9,82 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
 
-// nodePatch is a strategic merge patch for nodes/status, which takes the
-// annotation and the condition in one write and cannot touch the spec.
+// autoscalerAnnotation makes cluster-autoscaler wait before it deletes a
+// machine. It looks for it before it taints, so every serving node bears it.
+const autoscalerAnnotation = "delay-deletion.cluster-autoscaler.kubernetes.io/lameduck"
+
+// marks is all that the controller keeps on a Node. Empty text is an absent key.
+type marks struct {
+	verdict, evictingSince, delayAutoscaler string
+	// excluded is the exclusion label with our value.
+	excluded  bool
+	condition corev1.NodeCondition
+}
+
+func marksOn(node *corev1.Node) marks {
+	return marks{
+		verdict:         node.Annotations[healthprobe.VerdictAnnotation],
+		evictingSince:   node.Annotations[healthprobe.EvictingAnnotation],
+		delayAutoscaler: node.Annotations[autoscalerAnnotation],
+		excluded:        node.Labels[corev1.LabelNodeExcludeBalancers] == healthprobe.OwnExclusion,
+		condition:       healthprobe.Condition(node, healthprobe.ConditionDrained),
+	}
+}
+
+// marksFor returns what the node should bear.
+func (c Config) marksFor(node *corev1.Node, d decision, now time.Time) (marks, error) {
+	old := marksOn(node)
+	wanted := marks{evictingSince: old.evictingSince, condition: old.condition}
+	if d.Verdict != nil {
+		text, err := json.Marshal(d.Verdict)
+		if err != nil {
+			return marks{}, err
+		}
+		wanted.verdict = string(text)
+	}
+	switch {
+	case d.rank == healthprobe.RankNone:
+		wanted.evictingSince = ""
+	case d.rank == healthprobe.RankUnstoppable && d.Hold && old.evictingSince == "":
+		// No eviction may ever come, and the hold still needs its deadline.
+		wanted.evictingSince = now.UTC().Format(time.RFC3339)
+	}
+	if c.DelayAutoscaler && d.Hold {
+		wanted.delayAutoscaler = "true"
+	}
+
+	// The label speaks to every balancer, so all must have released the node.
+	// One that someone else set, even to false, is theirs.
+	_, labelled := node.Labels[corev1.LabelNodeExcludeBalancers]
+	releasedByAll := d.Reason == healthprobe.ReasonDraining || d.Drained()
+	wanted.excluded = c.Provider == nil && (!labelled || old.excluded) && releasedByAll && d.Verdict != nil && d.Verdict.Deregister
+
+	condition := &wanted.condition
+	condition.Type, condition.Status = healthprobe.ConditionDrained, corev1.ConditionFalse
+	condition.Reason, condition.Message = d.Reason, d.Message
+	if d.Drained() {
+		condition.Status = corev1.ConditionTrue
+	}
+	if *condition != old.condition {
+		condition.LastHeartbeatTime = metav1.NewTime(now)
+	}
+	if condition.Status != old.condition.Status {
+		condition.LastTransitionTime = metav1.NewTime(now)
+	}
+	return wanted, nil
+}
+
+// nodePatch is a strategic merge patch for nodes/status, which takes metadata
+// and conditions in one write and cannot touch the spec.
 type nodePatch struct {
 	Metadata struct {
 		// UID keeps the patch off a new Node of the same name.
-		UID         types.UID          `json:"uid"`
-		Annotations map[string]*string `json:"annotations"`
+		UID             types.UID          `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Annotations     map[string]*string `json:"annotations"`
+		Labels          map[string]*string `json:"labels,omitempty"`
 	} `json:"metadata"`
 	Status struct {
 		Conditions []conditionPatch `json:"conditions"`
@@ -30,42 +96,45 @@ type conditionPatch struct {
 	Directive string `json:"$patch,omitempty"`
 }
 
-// outcomePatch returns the patch that puts outcome on the node, or nil if it is there.
-func outcomePatch(node *corev1.Node, outcome plan.Outcome, now time.Time) ([]byte, error) {
-	var verdict *string
-	storedVerdict, hasVerdict := node.Annotations[healthprobe.VerdictAnnotation]
-	verdictStored := !hasVerdict
-	if outcome.Verdict != nil {
-		text, err := json.Marshal(outcome.Verdict)
-		if err != nil {
-			return nil, err
-		}
-		verdict, verdictStored = new(string(text)), storedVerdict == string(text)
-	}
-
-	old := healthprobe.Condition(node, healthprobe.ConditionDrained)
-	condition := old
-	condition.Type, condition.Status = healthprobe.ConditionDrained, corev1.ConditionFalse
-	condition.Reason, condition.Message = outcome.Reason, outcome.Message
-	if outcome.Drained() {
-		condition.Status = corev1.ConditionTrue
-	}
-	if verdictStored && condition == old {
-		return nil, nil
-	}
-	condition.LastHeartbeatTime = metav1.NewTime(now)
-	if condition.Status != old.Status {
-		condition.LastTransitionTime = condition.LastHeartbeatTime
+// patchFor returns the patch that puts the decision on the node, or nil if it is there.
+func (c Config) patchFor(node *corev1.Node, d decision, now time.Time) ([]byte, error) {
+	old := marksOn(node)
+	wanted, err := c.marksFor(node, d, now)
+	if err != nil || wanted == old {
+		return nil, err
 	}
 
 	var patch nodePatch
 	patch.Metadata.UID = node.UID
-	patch.Metadata.Annotations = map[string]*string{healthprobe.VerdictAnnotation: verdict}
-	patch.Status.Conditions = []conditionPatch{{NodeCondition: condition}}
+	patch.Metadata.Annotations = map[string]*string{
+		healthprobe.VerdictAnnotation: nilIfEmpty(wanted.verdict),
+		autoscalerAnnotation:          nilIfEmpty(wanted.delayAutoscaler),
+	}
+	// Others write these two as well, so they change only on the Node as we saw it.
+	if wanted.evictingSince != old.evictingSince {
+		patch.Metadata.ResourceVersion = node.ResourceVersion
+		patch.Metadata.Annotations[healthprobe.EvictingAnnotation] = nilIfEmpty(wanted.evictingSince)
+	}
+	if wanted.excluded != old.excluded {
+		patch.Metadata.ResourceVersion = node.ResourceVersion
+		patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: nil}
+		if wanted.excluded {
+			patch.Metadata.Labels[corev1.LabelNodeExcludeBalancers] = new(healthprobe.OwnExclusion)
+		}
+	}
+
+	patch.Status.Conditions = []conditionPatch{{NodeCondition: wanted.condition}}
 	// A verdict that cannot be read belongs to no drain, like a missing one.
-	if stored, _ := healthprobe.VerdictOn(node); !sameDrain(stored, outcome.Verdict) {
+	if stored, _ := healthprobe.VerdictOn(node); !sameDrain(stored, d.Verdict) {
 		patch.Status.Conditions = append(patch.Status.Conditions,
 			conditionPatch{NodeCondition: corev1.NodeCondition{Type: healthprobe.ConditionFlows}, Directive: "delete"})
 	}
 	return json.Marshal(patch)
+}
+
+func nilIfEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
 }

@@ -7,8 +7,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/lameduck-lb/lameduck/healthprobe"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 )
 
 func (d *Drainer) watchNodes() error {
@@ -17,8 +16,7 @@ func (d *Drainer) watchNodes() error {
 		DeleteFunc: func(cache.DeletedObject[*corev1.Node]) { d.replan() },
 		UpdateFunc: func(old, node *corev1.Node) {
 			// Most updates are heartbeats, which change neither of these.
-			storedChanged := old.Annotations[healthprobe.VerdictAnnotation] != node.Annotations[healthprobe.VerdictAnnotation] ||
-				healthprobe.Condition(old, healthprobe.ConditionDrained) != healthprobe.Condition(node, healthprobe.ConditionDrained)
+			storedChanged := marksOn(old) != marksOn(node)
 			if storedChanged {
 				d.outcomes.check(node)
 			}
@@ -32,7 +30,7 @@ func (d *Drainer) watchNodes() error {
 
 func (d *Drainer) watchServices() error {
 	changed := func(service *corev1.Service) {
-		if service == nil || claim.Finalized(service) {
+		if service == nil || d.Balances(service) {
 			d.replan()
 		}
 	}
@@ -48,7 +46,7 @@ func (d *Drainer) watchEndpoints() error {
 	changed := func(slice *discoveryv1.EndpointSlice) {
 		if slice != nil {
 			service, err := d.services.Services(slice.Namespace).Get(slice.Labels[discoveryv1.LabelServiceName])
-			if err != nil || !claim.HasBalancer(service) || !isLocal(service) {
+			if err != nil || !d.Balances(service) || !endpoints.IsLocal(service) {
 				return
 			}
 		}
@@ -60,8 +58,4 @@ func (d *Drainer) watchEndpoints() error {
 		DeleteFunc: func(deleted cache.DeletedObject[*discoveryv1.EndpointSlice]) { changed(deleted.OptionalObj) },
 	})
 	return err
-}
-
-func isLocal(service *corev1.Service) bool {
-	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }

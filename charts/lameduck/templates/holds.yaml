@@ -1,0 +1,38 @@
+{{- if .Values.holds.evictions }}
+{{- $component := list . "hold" }}
+apiVersion: v1
+kind: PodTemplate
+metadata:
+  name: {{ include "lameduck.componentName" $component }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "lameduck.labels" $component | nindent 4 }}
+template:
+  metadata:
+    labels: {{- include "lameduck.labels" $component | nindent 6 }}
+    annotations:
+      # A hold pod delays a node's removal, and must never prevent it.
+      cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+  spec:
+    automountServiceAccountToken: false
+    enableServiceLinks: false
+    terminationGracePeriodSeconds: 0
+    # Not NoSchedule: Karpenter waits only for pods that do not tolerate its taint.
+    tolerations:
+      - {operator: Exists, effect: NoExecute}
+    {{- with .Values.image.pullSecrets }}
+    imagePullSecrets: {{- toYaml . | nindent 6 }}
+    {{- end }}
+    containers:
+      - name: hold
+        {{- include "lameduck.image" . | nindent 8 }}
+        command: [/node-health-agent, --hold]
+        securityContext:
+          runAsNonRoot: true
+          runAsUser: 65532
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          seccompProfile:
+            type: RuntimeDefault
+          capabilities:
+            drop: [ALL]
+{{- end }}
