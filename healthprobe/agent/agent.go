@@ -2,7 +2,8 @@
 
 // Package agent is the node health agent. While the controller's verdict says
 // that its node is leaving, it fails the balancers' probes in kube-proxy's
-// place and reports the flows that remain.
+// place and reports the flows that remain. It also reports the cloud's
+// termination notices.
 package agent
 
 import (
@@ -18,6 +19,7 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/conntrack"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/flows"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/kubeproxy"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/notice"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/redirect"
 )
 
@@ -39,6 +41,7 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 		kubeProxy: kubeProxy,
 		answers:   answer.NewHandler(kubeProxy, int32(config.KubeProxyPort)),
 		table:     redirect.New(config.Port),
+		notices:   notices{config: config, publisher: notice.NewPublisher(client), readings: make(chan notice.Reading)},
 		reporter: flows.NewReporter(client, flows.Host{
 			Conntrack:        conntrack.Dump,
 			Addresses:        net.InterfaceAddrs,
@@ -53,7 +56,9 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 	group.Go(func() error { return answer.Serve(serving, listener, loop.answers) })
 	group.Go(func() error { client.WatchNode(ctx, config.NodeName, events); return nil })
 	group.Go(func() error { loop.reporter.Run(ctx); return nil })
+	group.Go(func() error { loop.notices.publisher.Run(ctx); return nil })
 	group.Go(func() error {
+		defer loop.notices.polling.Wait()
 		defer stopServing()
 		return loop.run(ctx, events)
 	})

@@ -28,6 +28,7 @@ type loop struct {
 	answers   *answer.Handler
 	table     *redirect.Table
 	reporter  *flows.Reporter
+	notices   notices
 
 	evidence honour.Evidence
 	// node is nil while the Node does not exist. The evidence keeps its last state.
@@ -40,6 +41,8 @@ func (l *loop) run(ctx context.Context, events <-chan cluster.NodeEvent) error {
 	if err := l.table.Rehearse(); err != nil {
 		klog.ErrorS(err, "Cannot use nftables now, and will try again when the node leaves")
 	}
+	// A cloud that is named outright is asked even with no API server.
+	l.notices.start(ctx, "")
 	renewals := make(chan time.Time)
 	var refresh <-chan time.Time
 	for {
@@ -47,27 +50,38 @@ func (l *loop) run(ctx context.Context, events <-chan cluster.NodeEvent) error {
 		case <-ctx.Done():
 			return l.table.Remove()
 		case event := <-events:
-			l.observe(event)
+			l.observe(ctx, event)
+		case reading := <-l.notices.readings:
+			l.notices.board.Add(reading, time.Now())
 		case renewTime := <-renewals:
 			l.evidence = l.evidence.WithLease(renewTime, time.Now())
 		case <-refresh:
 		}
 
 		now := time.Now()
+		l.evidence = l.evidence.WithNotice(l.notices.update(l.node, now), now)
 		decision := l.evidence.Decide(now)
-		refresh = nil
-		if decision.DependsOnLeader() {
-			refresh = time.After(redirect.RefreshInterval)
-			if !now.Before(l.leaseDue) {
-				l.leaseDue = now.Add(honour.LeaseInterval)
-				go l.readLease(ctx, renewals)
-			}
+		refresh = l.nextRefresh(decision, now)
+		if decision.DependsOnLeader() && !now.Before(l.leaseDue) {
+			l.leaseDue = now.Add(honour.LeaseInterval)
+			go l.readLease(ctx, renewals)
 		}
-		l.apply(decision)
+		l.apply(decision, l.evidence.Alone(now, int32(l.config.KubeProxyPort)))
 	}
 }
 
-func (l *loop) observe(event cluster.NodeEvent) {
+// nextRefresh returns nil while time alone can change nothing.
+func (l *loop) nextRefresh(decision honour.Decision, now time.Time) <-chan time.Time {
+	if due := l.evidence.AnswerDue(); due.After(now) {
+		return time.After(min(redirect.RefreshInterval, due.Sub(now)))
+	}
+	if decision.DependsOnLeader() || l.notices.standing.Reason != "" {
+		return time.After(redirect.RefreshInterval)
+	}
+	return nil
+}
+
+func (l *loop) observe(ctx context.Context, event cluster.NodeEvent) {
 	l.node = event.Node
 	switch {
 	case event.Node == nil:
@@ -78,6 +92,7 @@ func (l *loop) observe(event cluster.NodeEvent) {
 	default:
 		l.evidence = l.evidence.WithWatchedNode(event.Node, time.Now())
 	}
+	l.notices.observe(ctx, event.Node)
 	l.kubeProxy.SetNode(event.Node)
 	l.answers.SetReady()
 }
@@ -93,11 +108,14 @@ func (l *loop) readLease(ctx context.Context, renewals chan<- time.Time) {
 	}
 }
 
-func (l *loop) apply(decision honour.Decision) {
+func (l *loop) apply(decision honour.Decision, alone []int32) {
 	var ports []int32
 	var reason string
 	if verdict := decision.Verdict; verdict != nil {
 		ports, reason = verdict.ProbePorts, "node is "+verdict.Signal.String()
+	} else if len(alone) > 0 {
+		ports = alone
+		reason = fmt.Sprintf("node is under the cloud's termination notice (%s) and no controller has answered", l.notices.standing.Reason)
 	}
 	l.answers.Fail(ports, reason)
 	err := l.table.Apply(ports)
@@ -123,6 +141,8 @@ func (l *loop) log(decision honour.Decision, ports []int32, err error) {
 	switch {
 	case err != nil:
 		klog.ErrorS(err, "Cannot change the redirect", "ports", ports)
+	case len(ports) > 0 && decision.Verdict == nil:
+		klog.InfoS("Failing probes alone, since no controller has answered the termination notice", "ports", ports, "reason", decision.Reason)
 	case decision.Err != nil:
 		klog.ErrorS(decision.Err, "Leaving probes to kube-proxy", "reason", decision.Reason)
 	case len(ports) > 0:

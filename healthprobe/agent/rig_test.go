@@ -25,12 +25,19 @@ import (
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/testmeta"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/testnet"
 )
 
 const (
 	// apiVariable turns the test binary into an agent of that API server.
 	apiVariable = "LAMEDUCK_TEST_AGENT_API"
+	// These hold the agent's Config.Notices and Config.ActAlone.
+	noticesVariable  = "LAMEDUCK_TEST_AGENT_NOTICES"
+	actAloneVariable = "LAMEDUCK_TEST_AGENT_ACT_ALONE"
+
+	// metadataAddress is where every rig serves its mock, in the node's namespace.
+	metadataAddress = "127.0.0.1:8081"
 
 	servicePort = 31000
 	otherPort   = 31001
@@ -42,7 +49,7 @@ const (
 var agentConfig = agent.Config{
 	NodeName: "node1", Port: agent.DefaultPort, KubeProxyPort: healthprobe.DefaultPort,
 	LeaseNamespace: "lameduck-system", LeaseName: healthprobe.DefaultLeaseName,
-	Notices: agent.NoticesOff, ActAlone: agent.ActAloneAlways,
+	MetadataEndpoint: "http://" + metadataAddress,
 }
 
 func TestMain(m *testing.M) {
@@ -50,6 +57,7 @@ func TestMain(m *testing.M) {
 	if api == "" {
 		os.Exit(m.Run())
 	}
+	agentConfig.Notices, agentConfig.ActAlone = agent.Notices(os.Getenv(noticesVariable)), agent.ActAlone(os.Getenv(actAloneVariable))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := agent.Run(ctx, &rest.Config{Host: api}, agentConfig)
 	stop()
@@ -65,6 +73,10 @@ type rig struct {
 	node, balancer testnet.Host
 	api            *apiServer
 	apiURL         string
+	apiHTTP        *http.Server
+	metadata       *testmeta.Service
+	notices        agent.Notices
+	actAlone       agent.ActAlone
 	kubeProxy      *http.Server
 	agent          *os.Process
 	// exited is closed when the agent has ended, with exitErr.
@@ -76,12 +88,13 @@ func newRig(t testing.TB) *rig {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
-	r := &rig{t: t, api: &apiServer{}}
+	r := &rig{t: t, api: &apiServer{}, metadata: testmeta.New(t), notices: agent.NoticesAuto, actAlone: agent.ActAloneAlways}
 	r.node, r.balancer = testnet.New(t)
 	r.api.publish(watch.Added, newNode("first"))
 	listener := r.node.Listen("127.0.0.1:0")
 	r.apiURL = "http://" + listener.Addr().String()
-	r.serve(r.api.handler(), listener)
+	r.apiHTTP = r.serve(r.api.handler(), listener)
+	r.serve(r.metadata, r.node.Listen(metadataAddress))
 	r.kubeProxy = r.serve(http.HandlerFunc(kubeProxy),
 		r.node.Listen(hostPort("", healthprobe.DefaultPort)),
 		r.node.Listen(hostPort("", otherPort)),
@@ -113,10 +126,17 @@ func (r *rig) start() *rig { return r.startWith(unix.CAP_NET_ADMIN) }
 
 func (r *rig) startWith(capabilities ...int) *rig {
 	r.t.Helper()
+	r.launch(capabilities...)
+	r.expect(patience, url(testnet.NodeIPv4, agent.DefaultPort, "/readyz"), http.StatusOK)
+	return r
+}
+
+func (r *rig) launch(capabilities ...int) {
+	r.t.Helper()
 	binary, err := os.Executable()
 	testnet.Must(r.t, err)
 	command := exec.Command(binary)
-	command.Env = []string{apiVariable + "=" + r.apiURL}
+	command.Env = []string{apiVariable + "=" + r.apiURL, noticesVariable + "=" + string(r.notices), actAloneVariable + "=" + string(r.actAlone)}
 	command.Stderr = r.t.Output()
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan struct{})
@@ -139,8 +159,6 @@ func (r *rig) startWith(capabilities ...int) *rig {
 		_ = command.Process.Kill()
 		<-exited
 	})
-	r.expect(patience, url(testnet.NodeIPv4, agent.DefaultPort, "/readyz"), http.StatusOK)
-	return r
 }
 
 func (r *rig) signal(signal syscall.Signal) {

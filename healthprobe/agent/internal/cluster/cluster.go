@@ -19,7 +19,7 @@ import (
 
 const requestTimeout = 5 * time.Second
 
-// Client talks to the API server.
+// Client talks to the API server. A write for a Node with no resourceVersion never conflicts.
 type Client struct {
 	rest *rest.RESTClient
 }
@@ -76,7 +76,7 @@ type removal struct {
 func patchCondition[T corev1.NodeCondition | removal](ctx context.Context, c *Client, node *corev1.Node, change T) error {
 	var patch struct {
 		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
+			ResourceVersion string `json:"resourceVersion,omitempty"`
 		} `json:"metadata"`
 		Status struct {
 			Conditions []T `json:"conditions"`

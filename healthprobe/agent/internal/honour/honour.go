@@ -1,4 +1,4 @@
-// Package honour decides whether the agent obeys the verdict on its Node.
+// Package honour decides whether the agent obeys the verdict on its Node, or acts alone.
 // It does no I/O and reads no clock.
 package honour
 
@@ -57,6 +57,8 @@ type Evidence struct {
 	renewTime   time.Time // by the leader's clock
 	leaseReadAt time.Time // by ours
 	leaderSeen  time.Time // by ours
+
+	answerDue time.Time
 }
 
 // WithListedNode adds a Node whose verdict may have been written at any time.
