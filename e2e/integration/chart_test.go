@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -18,7 +19,7 @@ func (f *fixture) createPod(namespace, account, name, node string, owners ...met
 		check(err)
 	}
 	return must(admin.CoreV1().Pods(namespace).Create(f.Context(), &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners},
+		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners, Labels: map[string]string{"app": "test"}},
 		Spec:       corev1.PodSpec{NodeName: node, ServiceAccountName: account, Containers: []corev1.Container{{Name: "main", Image: "none"}}},
 	}, metav1.CreateOptions{}))
 }
@@ -40,6 +41,7 @@ func TestAgentMayWriteOnlyItsOwnConditionOnItsOwnNode(t *testing.T) {
 	await(f, "another Node refused", true, func() bool { return write("node2", flows, "status") != nil })
 	check(write("node1", flows, "status"))
 	check(write("node1", `{"status":{"conditions":[{"type":"LoadBalancerFlows","$patch":"delete"}]}}`, "status"))
+	check(write("node1", `{"status":{"conditions":[{"type":"TerminationNotice","status":"True"}]}}`, "status"))
 	for _, patch := range []string{
 		`{"metadata":{"labels":{"a":"b"}}}`,
 		`{"metadata":{"annotations":{"lameduck.dev/verdict":"{}"}}}`,
@@ -62,4 +64,15 @@ func TestChartNamesAMissingValue(t *testing.T) {
 		t.Fatal("the chart rendered with no clusterName")
 	}
 	f.expectIn(out, "clusterName is required")
+}
+
+func TestChartRendersTheSameEachTime(t *testing.T) {
+	f := newFixture(t, 0)
+	for _, values := range []string{"cloudProvider=none", "cloudProvider=none,webhook.certManager=true"} {
+		first, second := must(helm("template", "lameduck", chart, "--set", values)), must(helm("template", "lameduck", chart, "--set", values))
+		f.expectIn(first, "kind: ValidatingWebhookConfiguration")
+		if first != second || strings.Contains(first, "caBundle:") {
+			t.Errorf("with %s, GitOps would see a difference", values)
+		}
+	}
 }

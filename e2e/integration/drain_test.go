@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"testing"
@@ -29,7 +30,11 @@ func (f *fixture) obey(node string) {
 	for _, port := range f.verdict(node).ProbePorts {
 		f.cloud.SetProbeAnswer(node, int(port), false)
 	}
-	f.patchNode(node, `{"status":{"conditions":[{"type":"LoadBalancerFlows","status":"False","reason":"NoFlows"}]}}`, "status")
+	f.reportFlows(node, "False", "NoFlows")
+}
+
+func (f *fixture) reportFlows(node, status, reason string) {
+	f.patchNode(node, fmt.Sprintf(`{"status":{"conditions":[{"type":"LoadBalancerFlows","status":%q,"reason":%q}]}}`, status, reason), "status")
 }
 
 func TestDrainSurvivesTheControllerAndIsUndoneByUncordon(t *testing.T) {
@@ -111,8 +116,7 @@ func TestRefusedEditDoesNotStopDrains(t *testing.T) {
 }
 
 // addEndpoint makes a pod of that kind of controller, and lists it as ready.
-func (f *fixture) addEndpoint(service, node, controllerKind string) *corev1.Pod {
-	name := service + "-" + node
+func (f *fixture) addEndpoint(service, name, node, controllerKind string) {
 	pod := f.createPod(f.namespace, "default", name, node, metav1.OwnerReference{
 		APIVersion: "apps/v1", Kind: controllerKind, Name: service, UID: "owner", Controller: new(true),
 	})
@@ -124,15 +128,18 @@ func (f *fixture) addEndpoint(service, node, controllerKind string) *corev1.Pod 
 			TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: f.namespace, Name: name, UID: pod.UID},
 		}},
 	}, metav1.CreateOptions{}))
-	return pod
+}
+
+func (f *fixture) dropEndpoint(name string) {
+	check(admin.DiscoveryV1().EndpointSlices(f.namespace).Delete(f.Context(), name, metav1.DeleteOptions{}))
 }
 
 func TestLocalServiceKeepsACordonedNodeOnlyForPodsThatWouldMove(t *testing.T) {
 	f := newFixture(t, 3)
 	service := f.createService("ingress", local)
-	f.addEndpoint("ingress", "node1", "ReplicaSet")
-	f.addEndpoint("ingress", "node2", "DaemonSet")
-	f.addEndpoint("ingress", "node3", "ReplicaSet")
+	f.addEndpoint("ingress", "pod1", "node1", "ReplicaSet")
+	f.addEndpoint("ingress", "pod2", "node2", "DaemonSet")
+	f.addEndpoint("ingress", "pod3", "node3", "ReplicaSet")
 	f.start()
 	f.awaitService("ingress", "True/Ready")
 
@@ -143,6 +150,6 @@ func TestLocalServiceKeepsACordonedNodeOnlyForPodsThatWouldMove(t *testing.T) {
 		t.Fatalf("node2 fails %v, and node1 has %+v", ports, f.verdict("node1"))
 	}
 
-	check(admin.DiscoveryV1().EndpointSlices(f.namespace).Delete(t.Context(), "ingress-node1", metav1.DeleteOptions{}))
+	f.dropEndpoint("pod1")
 	f.awaitNode("node1", "False/Draining")
 }

@@ -91,6 +91,9 @@ func (f *fixture) emptyCluster() {
 		must(admin.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, noFinalizers, metav1.PatchOptions{}))
 		gone(admin.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{}))
 	}
+	for _, namespace := range []string{f.namespace, systemNamespace} {
+		check(admin.CoreV1().Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+	}
 	gone(admin.CoordinationV1().Leases(systemNamespace).Delete(ctx, "lameduck", metav1.DeleteOptions{}))
 }
 

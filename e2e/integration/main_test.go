@@ -4,14 +4,18 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,6 +28,7 @@ import (
 const (
 	clusterName     = "integration"
 	systemNamespace = "lameduck-system"
+	webhookName     = "lameduck-webhook"
 	chart           = "../../charts/lameduck"
 )
 
@@ -34,6 +39,7 @@ var (
 	admin                kubernetes.Interface
 	controllerBinary     string
 	controllerKubeconfig string
+	webhookPort          int
 )
 
 func TestMain(m *testing.M) {
@@ -69,12 +75,33 @@ func setUpAndRun(m *testing.M) error {
 	if out, err := helm("install", "lameduck", chart, "--create-namespace", "--set", "cloudProvider=aws,clusterName="+clusterName); err != nil {
 		return fmt.Errorf("helm install: %w\n%s", err, out)
 	}
+	if err := routeWebhooksToLoopback(ctx); err != nil {
+		return err
+	}
 	controllerKubeconfig = filepath.Join(dir, "controller.conf")
 	if err := writeKubeconfig(ctx, "lameduck-controller", controllerKubeconfig); err != nil {
 		return err
 	}
 	m.Run()
 	return nil
+}
+
+// routeWebhooksToLoopback stands in for the pod network, and for the controller
+// manager that would make the hold pods' account.
+func routeWebhooksToLoopback(ctx context.Context) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	webhookPort = listener.Addr().(*net.TCPAddr).Port
+	_, serviceErr := admin.CoreV1().Services(systemNamespace).Patch(ctx, webhookName, types.MergePatchType,
+		[]byte(`{"spec":{"type":"ExternalName","externalName":"127.0.0.1"}}`), metav1.PatchOptions{})
+	_, portErr := admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, webhookName, types.JSONPatchType, fmt.Appendf(nil,
+		`[{"op":"add","path":"/webhooks/0/clientConfig/service/port","value":%d},{"op":"add","path":"/webhooks/1/clientConfig/service/port","value":%[1]d}]`,
+		webhookPort), metav1.PatchOptions{})
+	_, accountErr := admin.CoreV1().ServiceAccounts(systemNamespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
+	return errors.Join(serviceErr, portErr, accountErr)
 }
 
 func helm(args ...string) (string, error) {
