@@ -6,25 +6,42 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/haproxy"
+	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/aws"
 )
 
+// Setting is what a lab gives its cloud.
+type Setting struct {
+	Cluster string
+	Timing  sim.Timing
+	Seed    uint64
+	Network sim.Network
+	Tools   tools.Tools
+	// Dir and LogDir are for the cloud's own files.
+	Dir, LogDir string
+	// Kubeconfig exists by the time that the cloud runs.
+	Kubeconfig string
+}
+
 // Cloud is a simulator and the provider that talks to it.
 type Cloud struct {
-	Simulate func(cluster string, timing sim.Timing, seed uint64, network *sim.Network) sim.Cloud
-	Provide  func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
+	Simulate func(Setting) sim.Cloud
+	// Provide is nil where no controller makes the balancers.
+	Provide func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
 }
 
 var byName = map[string]Cloud{
 	"aws": {
-		Simulate: func(cluster string, timing sim.Timing, seed uint64, network *sim.Network) sim.Cloud {
-			return awssim.New(awssim.Options{Cluster: cluster, Timing: timing, Seed: seed, Network: network})
+		Simulate: func(s Setting) sim.Cloud {
+			return awssim.New(awssim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network})
 		},
 		Provide: func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error) {
 			config, err := aws.ParseConfig(cloudConfig)
@@ -32,6 +49,14 @@ var byName = map[string]Cloud{
 				return nil, err
 			}
 			return aws.New(ctx, config, cluster)
+		},
+	},
+	"none": {
+		Simulate: func(s Setting) sim.Cloud {
+			return haproxy.New(haproxy.Options{
+				Program: s.Tools.Path(tools.HAProxy), Log: filepath.Join(s.LogDir, "haproxy.log"),
+				Dir: s.Dir, Kubeconfig: s.Kubeconfig, Addresses: s.Network.Public,
+			})
 		},
 	},
 }

@@ -26,8 +26,11 @@ const (
 type chartValues struct {
 	CloudProvider string `json:"cloudProvider"`
 	ClusterName   string `json:"clusterName"`
-	CloudConfig   string `json:"cloudConfig"`
-	Image         struct {
+	CloudConfig   string `json:"cloudConfig,omitempty"`
+	DrainOnly     struct {
+		ProbeReaction string `json:"probeReaction"`
+	} `json:"drainOnly,omitzero"`
+	Image struct {
 		Repository string            `json:"repository"`
 		Tag        string            `json:"tag"`
 		PullPolicy corev1.PullPolicy `json:"pullPolicy"`
@@ -45,6 +48,9 @@ func (l *Lab) installChart(ctx context.Context) error {
 	values := chartValues{CloudProvider: l.Options.Cloud, ClusterName: clusterName, CloudConfig: access.CloudConfig}
 	values.Image.Repository, values.Image.Tag, values.Image.PullPolicy = image.Repository, image.Tag, corev1.PullNever
 	values.Agent.MetadataEndpoint = "http://" + metadataAddress.String()
+	if access.ProbeReaction > 0 {
+		values.DrainOnly.ProbeReaction = access.ProbeReaction.String()
+	}
 	for _, key := range slices.Sorted(maps.Keys(access.Env)) {
 		values.Controller.Env = append(values.Controller.Env, corev1.EnvVar{Name: key, Value: access.Env[key]})
 	}
@@ -88,8 +94,10 @@ func (l *Lab) findCrashLoop(ctx context.Context) error {
 func (l *Lab) Diagnosis(ctx context.Context) string {
 	// What kubectl says when it fails is as much use here as its output.
 	pods, _ := l.Command(ctx, Inside, tools.Kubectl, "get", "pods", "--all-namespaces", "--output=wide").CombinedOutput()
-	if l.Options.Stock {
+	if l.Options.runsStockController() {
 		return string(pods) + child.Tail(l.dir().log(stockRole))
+	} else if l.Options.Stock {
+		return string(pods)
 	}
 	logs, _ := l.Command(ctx, Inside, tools.Kubectl, "logs", "--namespace="+Namespace, "--selector=app.kubernetes.io/name="+release,
 		"--prefix", "--tail=15", "--ignore-errors", "--request-timeout=5s").CombinedOutput()

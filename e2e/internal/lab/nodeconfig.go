@@ -61,13 +61,16 @@ func writeNodeConfig(r record, orders nodeOrders) error {
 }
 
 func kubeletFlags(r record, orders nodeOrders) []string {
-	return []string{
+	flags := []string{
 		"--config=" + kubeletConfigFile,
 		"--kubeconfig=" + r.dir().kubeconfig(),
 		"--node-ip=" + orders.Number.address().String(),
-		"--node-labels=" + corev1.LabelTopologyRegion + "=" + orders.Machine.Region +
-			"," + corev1.LabelTopologyZone + "=" + orders.Machine.Zone,
 	}
+	if orders.Machine.Zone != "" {
+		flags = append(flags, "--node-labels="+corev1.LabelTopologyRegion+"="+orders.Machine.Region+
+			","+corev1.LabelTopologyZone+"="+orders.Machine.Zone)
+	}
+	return flags
 }
 
 func kubeProxyFlags(r record) []string {

@@ -59,6 +59,12 @@ func (o Options) Validate() error {
 	return errors.Join(mistakes...)
 }
 
+// runsStockController is false where the balancers are made by hand.
+func (o Options) runsStockController() bool {
+	kind, err := clouds.Named(o.Cloud)
+	return o.Stock && err == nil && kind.Provide != nil
+}
+
 func validateName(name string) error {
 	if !validName.MatchString(name) {
 		return fmt.Errorf("--name %q is malformed: use up to 40 lower-case letters, digits and dashes", name)

@@ -92,13 +92,14 @@ func supervise(ctx context.Context, r record) error {
 	if err != nil {
 		return err
 	}
-	cloud := kind.Simulate(clusterName, r.Options.Timing, r.Options.Seed, &sim.Network{
-		Nodes: nodeRange, Gateway: gateway, Public: publicRange, Private: privateRange, NFT: r.Tools.Path(tools.NFT),
+	cloud := kind.Simulate(clouds.Setting{
+		Cluster: clusterName, Timing: r.Options.Timing, Seed: r.Options.Seed,
+		Network: sim.Network{Nodes: nodeRange, Gateway: gateway, Public: publicRange, Private: privateRange, NFT: r.Tools.Path(tools.NFT)},
+		Tools:   r.Tools, Dir: string(r.dir()), LogDir: r.dir().logs(), Kubeconfig: r.dir().kubeconfig(),
 	})
 	access := cloud.Access("http://" + cloudAPIAddress.String())
 
 	failed := make(chan error)
-	go func() { failed <- fmt.Errorf("the cloud stopped: %w", cloud.Run(ctx)) }()
 	for address, handler := range map[netip.AddrPort]http.Handler{cloudAPIAddress: cloud, metadataAddress: cloud.Metadata()} {
 		go func() { failed <- http.ListenAndServe(address.String(), handler) }()
 	}
@@ -109,6 +110,7 @@ func supervise(ctx context.Context, r record) error {
 	if err := r.Cgroups.Child(cloudCgroup).Join(); err != nil {
 		return err
 	}
+	go func() { failed <- fmt.Errorf("the cloud stopped: %w", cloud.Run(ctx)) }()
 	machines := &machines{record: r, cloud: cloud, running: map[string]machine{},
 		facts: Facts{ClientNamespaceFD: int(client), Access: access}}
 	go func() { failed <- serveCalls(r.dir().socket(), machines) }()
@@ -142,7 +144,7 @@ func startControlPlane(ctx context.Context, r record, access sim.Access) error {
 		tools.KubeControllerManager: command(tools.KubeControllerManager, "--root-ca-file="+plane.CAFile,
 			"--service-account-private-key-file="+plane.ServiceAccountKeyFile, "--flex-volume-plugin-dir="+dir.path("flex")),
 	}
-	if r.Options.Stock {
+	if r.Options.runsStockController() {
 		cmd := r.command(stockRole)
 		cmd.Stdin, cmd.Env = strings.NewReader(access.CloudConfig), os.Environ()
 		for key, value := range access.Env {
@@ -163,6 +165,9 @@ func runStockController(ctx context.Context, r record) error {
 	kind, err := clouds.Named(r.Options.Cloud)
 	if err != nil {
 		return err
+	}
+	if kind.Provide == nil {
+		return fmt.Errorf("--cloud %s has no provider to drive", r.Options.Cloud)
 	}
 	provider, err := kind.Provide(ctx, os.Stdin, clusterName)
 	if err != nil {

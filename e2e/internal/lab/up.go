@@ -102,7 +102,7 @@ func (l *Lab) boot(ctx context.Context, lock *os.File, progress io.Writer) error
 	if err := l.prepare(); err != nil {
 		return err
 	}
-	step(fmt.Sprintf("Starting the simulated %s cloud and the control plane", l.Options.Cloud))
+	step(fmt.Sprintf("Starting the control plane and the balancers of --cloud %s", l.Options.Cloud))
 	if err := l.startSupervisor(ctx, lock); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
+	"time"
 )
 
 // Cloud is a simulated cloud account. Its handler speaks the cloud's API.
@@ -65,6 +66,9 @@ type Access struct {
 	CloudConfig string
 	// Env holds credentials, and keeps the SDK away from real endpoints.
 	Env map[string]string
+	// ProbeReaction is set where there is no API to ask. It is the longest that
+	// a balancer takes to follow a probe, either way.
+	ProbeReaction time.Duration
 }
 
 // Report is the account at one moment, as "lab cloud" prints it.
