@@ -70,13 +70,13 @@ func execute(ctx context.Context) error {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.PersistentFlags().StringVar(&s.name, "name", "", fmt.Sprintf(
-		"the lab's name (default $%s or %q; run and demo make one up)", lab.NameVariable, defaultName))
+		"the lab's name (default $%s or %q; run, demo and compare make one up)", lab.NameVariable, defaultName))
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		s.up(),
 		s.enter(lab.Inside, "Run a program with kubectl and helm set up"),
 		s.enter(lab.Client, "Run a program on a host outside the balancers"),
-		s.image(), s.powerOff(), s.notice(), s.cloud(), s.run(), s.demo(), s.down(),
+		s.image(), s.powerOff(), s.notice(), s.cloud(), s.run(), s.demo(), s.compare(), s.down(),
 		hidden(scenario.LoadCommand, scenario.SendLoad),
 	)
 	for name, role := range lab.Roles {

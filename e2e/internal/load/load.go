@@ -60,10 +60,7 @@ func (p Profile) Run(ctx context.Context, baseURL string, report func(Outcome)) 
 	began := time.Now()
 	for i := 0; ctx.Err() == nil; i++ {
 		open.Go(func() {
-			outcome := Outcome{Start: time.Now(), Stream: i%p.StreamEvery == 0}
-			if err := p.connect(transport, baseURL, &outcome); err != nil {
-				outcome.Error = err.Error()
-			}
+			outcome := p.attempt(transport, baseURL, i%p.StreamEvery == 0, func(Outcome) bool { return true })
 			reporting.Lock()
 			defer reporting.Unlock()
 			report(outcome)
@@ -74,9 +71,26 @@ func (p Profile) Run(ctx context.Context, baseURL string, report func(Outcome)) 
 	open.Wait()
 }
 
-var errTimeout = errors.New("timed out")
+// Transfer opens one stream and shows it to wanted as soon as it is answered.
+// It follows a wanted stream to its end, and drops any other.
+func (p Profile) Transfer(transport http.RoundTripper, baseURL string, wanted func(Outcome) bool) Outcome {
+	return p.attempt(transport, baseURL, true, wanted)
+}
 
-func (p Profile) connect(transport http.RoundTripper, url string, outcome *Outcome) error {
+func (p Profile) attempt(transport http.RoundTripper, url string, stream bool, wanted func(Outcome) bool) Outcome {
+	outcome := Outcome{Start: time.Now(), Stream: stream}
+	if err := p.connect(transport, url, &outcome, wanted); err != nil {
+		outcome.Error = err.Error()
+	}
+	return outcome
+}
+
+var (
+	errTimeout  = errors.New("timed out")
+	errUnwanted = errors.New("dropped by the client")
+)
+
+func (p Profile) connect(transport http.RoundTripper, url string, outcome *Outcome, wanted func(Outcome) bool) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	deadline := time.AfterFunc(p.Timeout, func() { cancel(errTimeout) })
@@ -103,6 +117,9 @@ func (p Profile) connect(transport http.RoundTripper, url string, outcome *Outco
 	}
 	if err := json.Unmarshal(first, &outcome.Answer); err != nil || !outcome.Stream {
 		return err
+	}
+	if !wanted(*outcome) {
+		return errUnwanted
 	}
 	deadline.Reset(p.StreamLength + p.StreamGrace)
 	rest, err := io.ReadAll(lines)

@@ -14,7 +14,7 @@ const longerThanDetection = 15 * time.Second
 var AgentKill = Scenario{
 	Name:       "agent-kill",
 	Summary:    "kill the agent of a serving node",
-	NeedsAgent: true,
+	NeedsChart: true,
 	Play: func(d *Driver) load.Result {
 		web := d.Deploy()
 		traffic := web.StartLoad()
@@ -30,7 +30,7 @@ var AgentKill = Scenario{
 var AgentFreeze = Scenario{
 	Name:       "agent-freeze",
 	Summary:    "stop the agent of a serving node with SIGSTOP",
-	NeedsAgent: true,
+	NeedsChart: true,
 	Play: func(d *Driver) load.Result {
 		web := d.Deploy()
 		traffic := web.StartLoad()

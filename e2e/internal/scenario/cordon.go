@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
-	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
@@ -16,17 +15,12 @@ var Cordon = Scenario{
 	Name:    "cordon",
 	Summary: "cordon a node, wait for LoadBalancerDrained, drain it and power it off",
 	Play: func(d *Driver) load.Result {
-		web := d.Deploy()
-		traffic := web.StartLoad()
+		traffic := d.Deploy().StartLoad()
 		node := traffic.BusyNode()
 
 		d.Kubectl("cordon", node)
 		d.WaitUntilDrained(node)
-		d.Kubectl("drain", node, "--ignore-daemonsets")
-		d.PowerOff(node)
-
-		d.WaitUntil("the balancer gives up on "+node, func() bool { return web.State(node) != sim.Healthy })
-		return traffic.Finish()
+		return traffic.drainAndFinish(node)
 	},
 }
 

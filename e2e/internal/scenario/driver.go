@@ -15,9 +15,9 @@ import (
 
 const (
 	pollInterval = 200 * time.Millisecond
-	// patience bounds every wait. It covers the default drain timeout and a
-	// real cloud's delays; it is there to end a hang, not to judge speed.
-	patience = 8 * time.Minute
+	// patience bounds every wait. It covers a real cloud making a balancer and
+	// then admitting its targets; it is there to end a hang, not to judge speed.
+	patience = 12 * time.Minute
 )
 
 // Driver acts on a lab as an operator would. A step that fails ends the whole
@@ -49,7 +49,7 @@ func (d *Driver) Say(format string, args ...any) { d.note("operator", format, ar
 func (d *Driver) note(who, format string, args ...any) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	fmt.Fprintf(d.timeline, "%5.1fs  %-9s %s\n", time.Since(d.began).Seconds(), who, fmt.Sprintf(format, args...))
+	fmt.Fprintf(d.timeline, "%5.1fs  %-10s %s\n", time.Since(d.began).Seconds(), who, fmt.Sprintf(format, args...))
 }
 
 // Must ends the script on an error.

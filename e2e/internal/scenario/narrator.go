@@ -11,19 +11,22 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
+
+const holdSelector = "app.kubernetes.io/component=hold"
 
 // narrator puts changes on the timeline. It only looks, and skips a turn when
 // it cannot: a scenario may have taken the API server away.
 type narrator struct {
 	*Driver
 	traffic *Traffic
-	// targets and conditions hold what was last said of each node.
-	targets, conditions map[string]string
-	conditionsMu        sync.Mutex
-	outcomesTold        int
+	// These hold what was last said of each node.
+	targets, conditions, holds map[string]string
+	conditionsMu               sync.Mutex
+	outcomesTold               int
 }
 
 func startNarrator(t *Traffic) (hush func()) {
@@ -50,6 +53,7 @@ func (n *narrator) run(ctx context.Context) {
 			return
 		case <-looks:
 			n.tellConditions(ctx)
+			n.tellHolds(ctx)
 			n.tellTargets(ctx)
 		case <-seconds:
 			n.tellLosses()
@@ -85,6 +89,19 @@ func (n *narrator) tellConditions(ctx context.Context) {
 	}
 	n.tellChanges("lameduck", n.conditions, now, "has no condition")
 	n.conditions = now
+}
+
+func (n *narrator) tellHolds(ctx context.Context) {
+	pods, err := n.Lab.Kube.CoreV1().Pods(lab.Namespace).List(ctx, metav1.ListOptions{LabelSelector: holdSelector})
+	if err != nil {
+		return
+	}
+	now := map[string]string{}
+	for _, pod := range pods.Items {
+		now[pod.Spec.NodeName] = "has a hold pod, for drains to wait on"
+	}
+	n.tellChanges("lameduck", n.holds, now, "no longer has a hold pod")
+	n.holds = now
 }
 
 func (n *narrator) tellChanges(who string, before, now map[string]string, gone string) {

@@ -4,6 +4,7 @@ import (
 	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -22,11 +23,27 @@ func (d *Driver) Nodes() []string {
 	return names
 }
 
-// Drained returns the node's LoadBalancerDrained condition.
-func (d *Driver) Drained(name string) corev1.NodeCondition {
+func (d *Driver) node(name string) *corev1.Node {
 	node, err := d.Lab.Kube.CoreV1().Nodes().Get(d.ctx, name, metav1.GetOptions{})
 	d.Must(err)
-	return healthprobe.Condition(node, healthprobe.ConditionDrained)
+	return node
+}
+
+func (d *Driver) updateNode(name string, edit func(*corev1.Node)) {
+	d.WaitUntil("an update of "+name+" meets no conflict", func() bool {
+		node := d.node(name)
+		edit(node)
+		_, err := d.Lab.Kube.CoreV1().Nodes().Update(d.ctx, node, metav1.UpdateOptions{})
+		if !apierrors.IsConflict(err) {
+			d.Must(err)
+		}
+		return err == nil
+	})
+}
+
+// Drained returns the node's LoadBalancerDrained condition.
+func (d *Driver) Drained(name string) corev1.NodeCondition {
+	return healthprobe.Condition(d.node(name), healthprobe.ConditionDrained)
 }
 
 // WaitUntilDrained waits for LoadBalancerDrained. A stock lab has no such

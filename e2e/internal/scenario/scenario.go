@@ -18,13 +18,18 @@ import (
 type Scenario struct {
 	Name    string
 	Summary string
-	// NeedsAgent rules out a stock lab.
-	NeedsAgent bool
-	Play       func(*Driver) load.Result
+	// NeedsChart rules out a stock lab.
+	NeedsChart bool
+	// MayLose marks a fault under which no loss figure is promised.
+	MayLose bool
+	Play    func(*Driver) load.Result
 }
 
 // All lists the scenarios.
-var All = []Scenario{Cordon, CordonAll, AgentKill, AgentFreeze}
+var All = []Scenario{
+	NodeDrain, EmptyNodeDrain, LocalDrain, DaemonSetDrain, LongConnection, Autoscaler, Karpenter, Spot, PoolUpgrade,
+	Cordon, CordonAll, AgentKill, AgentFreeze, ControllerKill,
+}
 
 // Named finds a scenario.
 func Named(name string) (Scenario, error) {
@@ -40,8 +45,8 @@ func Named(name string) (Scenario, error) {
 
 // Run plays the scenario in a lab of its own. Losses are a result, not an error.
 func (s Scenario) Run(ctx context.Context, checkout lab.Checkout, options lab.Options, progress, timeline io.Writer) (load.Result, error) {
-	if s.NeedsAgent && options.Stock {
-		return load.Result{}, fmt.Errorf("scenario %s acts on the agent, and a stock lab has none: drop --stock", s.Name)
+	if s.NeedsChart && options.Stock {
+		return load.Result{}, fmt.Errorf("scenario %s acts on Lameduck itself, which a stock lab lacks: drop --stock", s.Name)
 	}
 	l, err := lab.Up(ctx, checkout, options, progress)
 	if err != nil {

@@ -8,16 +8,48 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/lameduck-lb/lameduck/e2e/examples"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 )
 
+// noProvider is the cloud in which nothing writes a Service's status.
+const noProvider = "none"
+
 // App is the example manifest's objects, for a script to edit.
 type App struct {
 	Deployment appsv1.Deployment
 	Service    corev1.Service
+	// daemonSet runs the Deployment's pod on every node instead.
+	daemonSet bool
+}
+
+func asDaemonSet(app *App) { app.daemonSet = true }
+
+func noPreStop(app *App) { app.Deployment.Spec.Template.Spec.Containers[0].Lifecycle = nil }
+
+func notOn(node string) func(*App) {
+	elsewhere := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+		{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}},
+	}}
+	return func(app *App) {
+		app.Deployment.Spec.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{elsewhere}},
+		}}
+	}
+}
+
+func (app *App) workload() runtime.Object {
+	if !app.daemonSet {
+		return &app.Deployment
+	}
+	return &appsv1.DaemonSet{
+		TypeMeta:   metav1.TypeMeta{APIVersion: app.Deployment.APIVersion, Kind: "DaemonSet"},
+		ObjectMeta: app.Deployment.ObjectMeta,
+		Spec:       appsv1.DaemonSetSpec{Selector: app.Deployment.Spec.Selector, Template: app.Deployment.Spec.Template},
+	}
 }
 
 // Local makes an App's external traffic policy Local.
@@ -52,13 +84,13 @@ func (d *Driver) Apply(edits ...func(*App)) *Service {
 	for _, edit := range edits {
 		edit(&app)
 	}
-	deployment, err := json.Marshal(app.Deployment)
+	workload, err := json.Marshal(app.workload())
 	d.Must(err)
 	service, err := json.Marshal(app.Service)
 	d.Must(err)
 	d.Say("deploys Service %s", app.Service.Name)
-	d.kubectl(append(deployment, service...), "apply", "--server-side", "--filename=-")
-	d.kubectl(nil, "rollout", "status", "deployment/"+app.Deployment.Name)
+	d.kubectl(append(workload, service...), "apply", "--server-side", "--filename=-")
+	d.kubectl(workload, "rollout", "status", "--filename=-")
 	return &Service{Name: app.Service.Name, driver: d}
 }
 
@@ -138,7 +170,8 @@ func (s *Service) WaitUntilServing() {
 		if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 			wanted = s.PodNodes()
 		}
-		return len(service.Status.LoadBalancer.Ingress) > 0 && s.allHealthy(wanted)
+		published := len(service.Status.LoadBalancer.Ingress) > 0 || s.driver.Lab.Options.Cloud == noProvider
+		return published && s.Balancer().Address != "" && s.allHealthy(wanted)
 	})
 	s.driver.note("balancer", "serves %s at %s from %s", s.Name, s.Balancer().Address, strings.Join(s.Healthy(), ", "))
 }

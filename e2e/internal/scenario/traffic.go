@@ -14,6 +14,7 @@ import (
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 )
 
 // LoadCommand is the lab program's hidden command that calls SendLoad.
@@ -51,6 +52,8 @@ type Traffic struct {
 	ended   chan error
 	// hush ends the narration and waits for it.
 	hush func()
+	// transfers are the connections opened beside the standard load.
+	transfers sync.WaitGroup
 
 	mu       sync.Mutex
 	outcomes []load.Outcome
@@ -91,10 +94,14 @@ func (t *Traffic) collect(output io.ReadCloser) error {
 		} else if err != nil {
 			return err
 		}
-		t.mu.Lock()
-		t.outcomes = append(t.outcomes, outcome)
-		t.mu.Unlock()
+		t.record(outcome)
 	}
+}
+
+func (t *Traffic) record(outcome load.Outcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.outcomes = append(t.outcomes, outcome)
 }
 
 // soFar may be read without the lock, because outcomes are only appended.
@@ -150,9 +157,16 @@ func (t *Traffic) mustBeRunning() {
 	}
 }
 
-// Finish keeps the load on until the losses have stopped, lets the open
-// connections end, and counts.
-func (t *Traffic) Finish() load.Result {
+func (t *Traffic) powerOff(node string) {
+	t.service.driver.PowerOff(node)
+	t.waitUntilGivenUp(node)
+}
+
+func (t *Traffic) waitUntilGivenUp(node string) {
+	t.service.driver.WaitUntil("the balancer gives up on "+node, func() bool { return t.service.State(node) != sim.Healthy })
+}
+
+func (t *Traffic) waitForCalm() {
 	d := t.service.driver
 	for began, lastLoss := time.Now(), time.Now(); time.Since(lastLoss) < calm && time.Since(began) < longestOutage; {
 		d.Sleep(pollInterval)
@@ -162,6 +176,14 @@ func (t *Traffic) Finish() load.Result {
 			}
 		}
 	}
+}
+
+// Finish keeps the load on until the losses have stopped, lets the open
+// connections end, and counts.
+func (t *Traffic) Finish() load.Result {
+	d := t.service.driver
+	t.waitForCalm()
+	t.transfers.Wait()
 	t.mustBeRunning()
 	d.Must(t.stop.Close())
 	d.Must(<-t.ended)
