@@ -1,0 +1,73 @@
+package e2e_test
+
+import (
+	"io"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
+	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/healthprobe"
+)
+
+func TestRootDrainOnlyBehindHAProxy(t *testing.T) {
+	l := bootOn(t, "none", "haproxy", t.Output())
+	t.Run("a drained node has the exclusion label until it is uncordoned", func(t *testing.T) {
+		testOwnExclusionLabel(t, drive(t, l))
+	})
+	t.Run("kubectl drain and power-off lose nothing", func(t *testing.T) {
+		wantLossless(t, scenario.NodeDrain.Play(drive(t, l)))
+	})
+}
+
+func testOwnExclusionLabel(t *testing.T, d *scenario.Driver) {
+	const name = "node2"
+	web := d.Deploy()
+	label := func() (value string, labelled bool) {
+		node, err := d.Lab.Kube.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
+		d.Must(err)
+		value, labelled = node.Labels[corev1.LabelNodeExcludeBalancers]
+		return value, labelled
+	}
+
+	d.Kubectl("cordon", name)
+	d.WaitUntil(name+" has the exclusion label", func() bool { _, labelled := label(); return labelled })
+	if state := web.State(name); state != sim.Unhealthy {
+		t.Errorf("the label came while HAProxy found the node %s", state)
+	}
+	if value, _ := label(); value != "lameduck" {
+		t.Errorf("the label's value is %q, want lameduck", value)
+	}
+	d.WaitUntilDrained(name)
+	if reason := d.Drained(name).Reason; reason != healthprobe.ReasonDrained {
+		t.Errorf("the drain ended with %s, want %s", reason, healthprobe.ReasonDrained)
+	}
+
+	d.Kubectl("uncordon", name)
+	d.WaitUntil("the label has gone", func() bool { _, labelled := label(); return !labelled })
+	web.WaitUntilServing()
+}
+
+// bootOn starts a lab that lasts as long as the test or the benchmark.
+func bootOn(tb testing.TB, cloud, suffix string, progress io.Writer) *lab.Lab {
+	tb.Helper()
+	built, err := build()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	options := lab.DefaultOptions()
+	options.Name, options.Cloud = labName(suffix), cloud
+	l, err := lab.Up(tb.Context(), built, options, progress)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		if err := l.Down(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return l
+}
