@@ -1,6 +1,10 @@
 package healthprobe
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // ConditionDrained is the controller's account of a node. It is True once the
 // machine may go.
@@ -19,6 +23,9 @@ const (
 // ports. The agent keeps it current while it honours a verdict. The controller
 // removes it when a drain starts or ends, so that no old report is believed.
 const ConditionFlows corev1.NodeConditionType = "LoadBalancerFlows"
+
+// NewFlowsWindow is how long after the last new flow the agent still reports them.
+const NewFlowsWindow = 3 * time.Second
 
 // Reasons of ConditionFlows.
 const (

@@ -57,7 +57,7 @@ type Signal struct {
 var unstoppableSignals = []Signal{
 	{Kind: SignalNotice},
 	{Kind: SignalDeletion},
-	{Kind: SignalTaint, Key: "ToBeDeletedByClusterAutoscaler"},
+	{Kind: SignalTaint, Key: AutoscalerTaint},
 	{Kind: SignalTaint, Key: corev1.TaintNodeOutOfService},
 	// Notices and stopped machines, as other controllers report them.
 	{Kind: SignalTaint, Key: "aws-node-termination-handler/spot-itn"},

@@ -59,7 +59,7 @@ func TestNoticeSurvivesItsCondition(t *testing.T) {
 
 // Nodes keep their verdicts through an upgrade, so this text must stay readable.
 func TestStoredVerdictIsReadWhole(t *testing.T) {
-	const stored = `{"signal":{"kind":"Taint","key":"k"},"probePorts":[10256],"trafficPorts":[30080],` +
+	const stored = `{"signal":{"kind":"Taint","key":"k"},"probePorts":[10256],"trafficPorts":[30080],"trafficAddresses":["192.0.2.1:80"],` +
 		`"since":"2026-01-01T00:00:00.5Z","obeyedBy":"2026-01-01T00:00:50Z","deadline":"2026-01-01T00:01:30Z","deregister":true}`
 	var node corev1.Node
 	node.Annotations = map[string]string{"lameduck.dev/verdict": stored}

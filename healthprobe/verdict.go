@@ -3,6 +3,7 @@ package healthprobe
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -29,6 +30,9 @@ type Verdict struct {
 	// TrafficPorts are the node ports of the balancers that released the
 	// node. The agent watches the flows to them.
 	TrafficPorts []int32 `json:"trafficPorts,omitempty"`
+	// TrafficAddresses are those balancers' own, where their packets arrive
+	// still addressed to them. The agent watches the flows to these too.
+	TrafficAddresses []netip.AddrPort `json:"trafficAddresses,omitempty"`
 	// Since is when the latest of those balancers released the node.
 	Since time.Time `json:"since"`
 	// ObeyedBy is when all of them will have stopped sending new flows.

@@ -42,8 +42,12 @@ func TestAgentMayWriteOnlyItsOwnConditionOnItsOwnNode(t *testing.T) {
 	check(write("node1", flows, "status"))
 	check(write("node1", `{"status":{"conditions":[{"type":"LoadBalancerFlows","$patch":"delete"}]}}`, "status"))
 	check(write("node1", `{"status":{"conditions":[{"type":"TerminationNotice","status":"True"}]}}`, "status"))
+	f.patchNode("node1", `{"metadata":{"annotations":{"other":"a","`+delayAutoscaler+`":"90s"}}}`)
+	check(write("node1", `{"metadata":{"annotations":{"`+delayAutoscaler+`":null}}}`, "status"))
 	for _, patch := range []string{
 		`{"metadata":{"labels":{"a":"b"}}}`,
+		`{"metadata":{"annotations":{"other":null}}}`,
+		`{"metadata":{"annotations":{"` + delayAutoscaler + `":"1h"}}}`,
 		`{"metadata":{"annotations":{"lameduck.dev/verdict":"{}"}}}`,
 		`{"status":{"conditions":[{"type":"LoadBalancerDrained","status":"True"}]}}`,
 		`{"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.1"}]}}`,

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/answer"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/autoscaler"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/cluster"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/conntrack"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/flows"
@@ -42,6 +43,7 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 		answers:   answer.NewHandler(kubeProxy, int32(config.KubeProxyPort)),
 		table:     redirect.New(config.Port),
 		notices:   notices{config: config, publisher: notice.NewPublisher(client), readings: make(chan notice.Reading)},
+		scaleDown: autoscaler.Deadline{Lift: func(ctx context.Context) error { return client.LiftAutoscalerDelay(ctx, config.NodeName) }},
 		reporter: flows.NewReporter(client, flows.Host{
 			Conntrack:        conntrack.Dump,
 			Addresses:        net.InterfaceAddrs,

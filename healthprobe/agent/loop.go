@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/answer"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/autoscaler"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/cluster"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/flows"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/honour"
@@ -29,6 +30,7 @@ type loop struct {
 	table     *redirect.Table
 	reporter  *flows.Reporter
 	notices   notices
+	scaleDown autoscaler.Deadline
 
 	evidence honour.Evidence
 	// node is nil while the Node does not exist. The evidence keeps its last state.
@@ -83,6 +85,7 @@ func (l *loop) nextRefresh(decision honour.Decision, now time.Time) <-chan time.
 
 func (l *loop) observe(ctx context.Context, event cluster.NodeEvent) {
 	l.node = event.Node
+	l.scaleDown.Observe(ctx, event.Node)
 	switch {
 	case event.Node == nil:
 		klog.InfoS("The Node does not exist", "node", l.config.NodeName)

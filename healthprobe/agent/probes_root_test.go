@@ -187,3 +187,15 @@ func TestRootAGarbledVerdictDrainsNothing(t *testing.T) {
 	r.expect(patience, healthz, passes)
 	r.expectFlows("")
 }
+
+func TestRootLiftsTheAutoscalersDelayWithNoController(t *testing.T) {
+	r := newRig(t).start()
+	r.api.edit(func(node *corev1.Node) {
+		node.Annotations = map[string]string{healthprobe.AutoscalerDelayAnnotation: "100ms"}
+		node.Spec.Taints = []corev1.Taint{{Key: healthprobe.AutoscalerTaint}}
+	})
+	testnet.Within(t, patience, "the annotation is gone", func() (gone bool) {
+		r.api.locked(func() { gone = len(r.api.node.Annotations) == 0 })
+		return gone
+	})
+}

@@ -24,14 +24,22 @@ spec:
       expression: dyn(oldObject)
     - name: after
       expression: dyn(object)
+    - name: had
+      expression: variables.before.metadata.?annotations.orValue({})
+    - name: kept
+      expression: variables.after.metadata.?annotations.orValue({})
   validations:
     - message: the agent may write only to the Node that its pod runs on
       expression: >-
         request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [object.metadata.name]
     - message: the agent may not change a Node's metadata
       expression: >-
-        ["labels", "annotations", "finalizers", "ownerReferences"].all(field,
+        ["labels", "finalizers", "ownerReferences"].all(field,
           variables.after.metadata[?field] == variables.before.metadata[?field])
+    - message: the agent may change no annotation, other than to remove our delay of cluster-autoscaler
+      expression: >-
+        variables.kept.all(key, variables.had[?key] == variables.kept[?key]) &&
+        variables.had.all(key, key in variables.kept || key == "delay-deletion.cluster-autoscaler.kubernetes.io/lameduck")
     - message: the agent may change only its own conditions
       expression: >-
         [variables.before, variables.after].all(node, node.status.all(field,

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
 const requestTimeout = 5 * time.Second
@@ -88,8 +90,17 @@ func patchCondition[T corev1.NodeCondition | removal](ctx context.Context, c *Cl
 	if err != nil {
 		return err
 	}
+	return c.patchStatus(ctx, node.Name, body)
+}
+
+// LiftAutoscalerDelay removes the annotation that cluster-autoscaler waits on.
+func (c *Client) LiftAutoscalerDelay(ctx context.Context, node string) error {
+	return c.patchStatus(ctx, node, []byte(`{"metadata":{"annotations":{"`+healthprobe.AutoscalerDelayAnnotation+`":null}}}`))
+}
+
+func (c *Client) patchStatus(ctx context.Context, node string, body []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return c.rest.Patch(types.StrategicMergePatchType).
-		Resource("nodes").Name(node.Name).SubResource("status").Body(body).Do(ctx).Error()
+		Resource("nodes").Name(node).SubResource("status").Body(body).Do(ctx).Error()
 }

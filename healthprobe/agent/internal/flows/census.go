@@ -19,7 +19,7 @@ import (
 
 const (
 	// newFor is how long a flow counts as new.
-	newFor = 3 * time.Second
+	newFor = healthprobe.NewFlowsWindow
 	// udpIdle is how long a UDP flow counts as open after its latest packet.
 	udpIdle = 10 * time.Second
 	// timeoutSlack covers conntrack's whole seconds and the time that a dump takes.
@@ -31,16 +31,18 @@ const (
 	restFactor = 4
 )
 
-// scope selects the flows that come from other hosts to the traffic ports.
+// scope selects the flows that come from other hosts to the node's traffic
+// ports, or to a balancer's own address.
 type scope struct {
-	ports []int32
-	local map[netip.Addr]bool
+	ports     []int32
+	balancers []netip.AddrPort
+	local     map[netip.Addr]bool
 }
 
 func (s scope) covers(entry conntrack.Entry) bool {
+	toNodePort := s.local[entry.Destination.Addr()] && slices.Contains(s.ports, int32(entry.Destination.Port()))
 	return (entry.Protocol == unix.IPPROTO_TCP || entry.Protocol == unix.IPPROTO_UDP) &&
-		slices.Contains(s.ports, int32(entry.Destination.Port())) &&
-		s.local[entry.Destination.Addr()] && !s.local[entry.Source.Addr()]
+		(toNodePort || slices.Contains(s.balancers, entry.Destination)) && !s.local[entry.Source.Addr()]
 }
 
 type flowKey struct {

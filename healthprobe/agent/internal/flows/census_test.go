@@ -24,7 +24,10 @@ const (
 
 var (
 	epoch     = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	testScope = scope{ports: []int32{30080}, local: map[netip.Addr]bool{netip.MustParseAddr("192.0.2.1"): true}}
+	testScope = scope{
+		ports: []int32{30080}, balancers: []netip.AddrPort{netip.MustParseAddrPort("198.51.100.1:80")},
+		local: map[netip.Addr]bool{netip.MustParseAddr("192.0.2.1"): true},
+	}
 )
 
 func tcp(id uint32, state uint8) conntrack.Entry {
@@ -64,6 +67,7 @@ func TestCensus(t *testing.T) {
 		"closed flows":               steady(noFlows, closed, tcp(2, nl.TCP_CONNTRACK_CLOSE), tcp(3, nl.TCP_CONNTRACK_LAST_ACK)),
 		"a failed handshake":         steady(noFlows, tcp(1, nl.TCP_CONNTRACK_SYN_SENT)),
 		"from the node itself":       steady(noFlows, between("192.0.2.1:40000", "192.0.2.1:30080")),
+		"to a balancer's address":    steady(openFlows, between("192.0.2.2:40000", "198.51.100.1:80")),
 		"to another port":            steady(noFlows, between("192.0.2.2:30080", "192.0.2.1:22")),
 		"on its way to another node": steady(noFlows, between("192.0.2.2:40000", "192.0.2.3:30080")),
 		"a flow that began and ended between counts": {

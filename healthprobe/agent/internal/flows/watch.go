@@ -40,10 +40,11 @@ type Host struct {
 
 // watch follows the flows of one drain.
 type watch struct {
-	host    Host
-	since   time.Time
-	ports   []int32
-	started time.Time
+	host      Host
+	since     time.Time
+	ports     []int32
+	balancers []netip.AddrPort
+	started   time.Time
 
 	// sawKubeProxy stays set, because kube-proxy's rules outlast its restarts.
 	sawKubeProxy bool
@@ -53,11 +54,11 @@ type watch struct {
 }
 
 func newWatch(host Host, verdict *healthprobe.Verdict) *watch {
-	return &watch{host: host, since: verdict.Since, ports: verdict.TrafficPorts, started: time.Now()}
+	return &watch{host: host, since: verdict.Since, ports: verdict.TrafficPorts, balancers: verdict.TrafficAddresses, started: time.Now()}
 }
 
 func (w *watch) follows(verdict *healthprobe.Verdict) bool {
-	return w != nil && w.since.Equal(verdict.Since) && slices.Equal(w.ports, verdict.TrafficPorts)
+	return w != nil && w.since.Equal(verdict.Since) && slices.Equal(w.ports, verdict.TrafficPorts) && slices.Equal(w.balancers, verdict.TrafficAddresses)
 }
 
 // update counts again if that is due.
@@ -79,7 +80,7 @@ func (w *watch) count() finding {
 	local, err := localAddresses(w.host)
 	if err == nil {
 		entries := func(visit func(conntrack.Entry) bool) { err = w.host.Conntrack(visit) }
-		w.census = w.census.next(entries, scope{ports: w.ports, local: local}, time.Now())
+		w.census = w.census.next(entries, scope{ports: w.ports, balancers: w.balancers, local: local}, time.Now())
 	}
 	if err != nil {
 		w.census = census{}
