@@ -2,9 +2,13 @@ package integration
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
 var drainOnly = []string{"--cloud-provider=none", "--cloud-config=", "--cluster-name=", "--drain-only-method=probe", "--drain-only-probe-reaction=1s"}
@@ -30,8 +34,13 @@ func TestDrainOnlyFailsProbesThenLabelsAndTouchesNoService(t *testing.T) {
 	f.obey("node1")
 	await(f, "the label", "lameduck", f.exclusion("node1"))
 
+	f.createService("newcomer", classless)
 	f.cordon("node2", true)
+	await(f, "both Services keep node2", true, func() bool {
+		return strings.Contains(healthprobe.Condition(f.node("node2"), "LoadBalancerDrained").Message, "2 Services")
+	})
 	f.awaitNode("node2", "False/HeldByFloor")
+	f.awaitNode("node1", "True/Drained")
 	f.cordon("node1", false)
 	await(f, "the label", "absent", f.exclusion("node1"))
 	f.awaitNode("node2", "False/Draining")
@@ -59,8 +68,12 @@ func TestDrainOnlyFallsBackOnTheLabelWhenFlowsKeepArriving(t *testing.T) {
 	f.cordon("node1", true)
 	f.awaitNode("node1", "False/Draining")
 	f.reportFlows("node1", "True", "NewFlows")
+	obeyedBy := f.verdict("node1").ObeyedBy
 	await(f, "the label", "lameduck", f.exclusion("node1"))
 	f.awaitNode("node1", "False/Draining")
+	if time.Since(obeyedBy) < healthprobe.NewFlowsWindow {
+		t.Fatal("it gave up on the probe before the agent could have reported that flows had stopped")
+	}
 }
 
 func TestDrainOnlyLeavesOtherPeoplesLabelsAlone(t *testing.T) {

@@ -46,7 +46,7 @@ func (w *Webhooks) reviewEviction(ctx context.Context, request *admissionv1.Admi
 	}
 
 	now, deadline := time.Now(), holdDeadline(node, pod, w.DrainTimeout)
-	if !stillInService(node) || !now.Before(deadline) {
+	if !isReady(node) || isDrained(node) || !now.Before(deadline) {
 		return nil, nil
 	}
 	awaited, err := w.awaited(ctx, node, pod, now)

@@ -27,7 +27,8 @@ func (w *Webhooks) reviewNode(ctx context.Context, request *admissionv1.Admissio
 	}
 	_, was := healthprobe.Departure(&old, w.Signals)
 	_, is := healthprobe.Departure(&node, w.Signals)
-	if was != healthprobe.RankNone || is == healthprobe.RankNone || healthprobe.Condition(&node, corev1.NodeReady).Status != corev1.ConditionTrue {
+	// With a new signal, a Drained on the Node can only be left from the last one.
+	if is == healthprobe.RankNone || !isReady(&node) || was != healthprobe.RankNone && isDrained(&node) {
 		return nil, nil
 	}
 	services, err := w.Services.List(labels.Everything())

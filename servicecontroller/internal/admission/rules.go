@@ -32,10 +32,12 @@ func holdDeadline(node *corev1.Node, pod *corev1.Pod, drainTimeout time.Duration
 	return deadline
 }
 
-// stillInService is false of a node that no hold can help.
-func stillInService(node *corev1.Node) bool {
-	return healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue &&
-		healthprobe.Condition(node, healthprobe.ConditionDrained).Status != corev1.ConditionTrue
+func isReady(node *corev1.Node) bool {
+	return healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+func isDrained(node *corev1.Node) bool {
+	return healthprobe.Condition(node, healthprobe.ConditionDrained).Status == corev1.ConditionTrue
 }
 
 // needs reports whether evicting the pod now would fail requests that waiting can save.

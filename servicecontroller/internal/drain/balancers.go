@@ -16,7 +16,6 @@ import (
 
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/work"
 )
@@ -105,15 +104,12 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 		}
 		b.service, t.tracked[owner] = service, b
 
-		planned := plan.Balancer{Owner: owner, Local: endpoints.IsLocal(service)}
-		switch {
-		case b.seen != nil:
+		planned := balancerOf(service, t.config.ProbePort)
+		if b.seen != nil {
 			planned.Observation, planned.ObservedAt, planned.Dismissed = *b.seen, b.seenAt, maps.Clone(b.dismissed)
-		case b.missing || len(service.Status.LoadBalancer.Ingress) == 0:
+		} else if b.missing || len(service.Status.LoadBalancer.Ingress) == 0 {
+			// One that has not been read yet matters only if it may have clients.
 			continue
-		default:
-			// It has clients but has not been read yet.
-			planned.Observation = portsOf(service, t.config.ProbePort)
 		}
 		snapshot = append(snapshot, planned)
 	}

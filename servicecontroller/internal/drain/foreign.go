@@ -10,7 +10,6 @@ import (
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/providers"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
 
@@ -28,6 +27,9 @@ const (
 	// MethodLabel sets the exclusion label alone.
 	MethodLabel Method = "label"
 )
+
+// reportLag is how long the agent may take to say that new flows have stopped.
+const reportLag = healthprobe.NewFlowsWindow + 2*time.Second
 
 // DrainOnly is what the operator says of other people's balancers.
 type DrainOnly struct {
@@ -71,7 +73,7 @@ func (f *foreignBalancers) describe(node *corev1.Node, described *plan.Node) {
 func (f *foreignBalancers) snapshot(services []*corev1.Service) []plan.Balancer {
 	balancers := make([]plan.Balancer, len(services))
 	for i, service := range services {
-		b := plan.Balancer{Owner: providers.OwnerOf(service), Local: endpoints.IsLocal(service), Observation: portsOf(service, f.probePort)}
+		b := balancerOf(service, f.probePort)
 		b.Zonal = true
 		b.Timing = providers.Timing{
 			Detect: f.settings.ProbeReaction, Notice: f.settings.ProbeReaction, Admit: f.settings.ProbeReaction,
@@ -90,6 +92,11 @@ func (f *foreignBalancers) complete(in *plan.Input) (stale time.Time) {
 	before := f.admittedBy
 	f.admittedBy = map[membership]time.Time{}
 
+	for _, node := range in.Nodes {
+		if verdict := node.Last.Verdict; verdict != nil && in.Now.Before(verdict.ObeyedBy.Add(reportLag)) {
+			stale = earlier(stale, verdict.ObeyedBy.Add(reportLag))
+		}
+	}
 	for i := range in.Balancers {
 		b := &in.Balancers[i]
 		b.ObservedAt, b.Targets = in.Now, map[providers.Instance]providers.Health{}
@@ -124,11 +131,14 @@ func infer(b *plan.Balancer, node plan.Node, now time.Time) (health providers.He
 	switch {
 	case verdict.Covers(b.NodePorts) && verdict.Deregister:
 		return providers.Draining, false
-	case verdict.Covers(b.NodePorts) && node.Flows == healthprobe.ReasonNewFlows && !now.Before(verdict.ObeyedBy):
+	case verdict.Covers(b.NodePorts) && node.Flows == healthprobe.ReasonNewFlows && !now.Before(verdict.ObeyedBy.Add(reportLag)):
 		// This balancer does not probe the port that the agent fails.
 		return providers.Healthy, false
 	case verdict.Covers(b.NodePorts):
 		return providers.Unhealthy, false
+	case verdict != nil && node.Last.Drained() && node.Rank != healthprobe.RankNone:
+		// The balancer is newer than the node's label, and never had it.
+		return "", false
 	case node.Signal.Kind == healthprobe.SignalExclusion && (node.Last.Reason == "" || node.Last.Drained()):
 		// Excluded since before we saw it serve, as a control-plane node is.
 		return "", false
@@ -142,17 +152,3 @@ func infer(b *plan.Balancer, node plan.Node, now time.Time) (health providers.He
 // The Node's marks are all that drain-only mode changes.
 func (f *foreignBalancers) set(plan.Input, plan.Result) {}
 func (f *foreignBalancers) run(context.Context)         {}
-
-// portsOf returns where the Service says that probes and flows arrive.
-func portsOf(service *corev1.Service, probePort int32) providers.Observation {
-	ports := providers.Observation{ProbePort: probePort}
-	if endpoints.IsLocal(service) {
-		ports.ProbePort = service.Spec.HealthCheckNodePort
-	}
-	for _, port := range service.Spec.Ports {
-		if port.NodePort != 0 {
-			ports.NodePorts = append(ports.NodePorts, port.NodePort)
-		}
-	}
-	return ports
-}

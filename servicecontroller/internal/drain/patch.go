@@ -11,10 +11,6 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
-// autoscalerAnnotation makes cluster-autoscaler wait before it deletes a
-// machine. It looks for it before it taints, so every serving node bears it.
-const autoscalerAnnotation = "delay-deletion.cluster-autoscaler.kubernetes.io/lameduck"
-
 // marks is all that the controller keeps on a Node. Empty text is an absent key.
 type marks struct {
 	verdict, evictingSince, delayAutoscaler string
@@ -27,7 +23,7 @@ func marksOn(node *corev1.Node) marks {
 	return marks{
 		verdict:         node.Annotations[healthprobe.VerdictAnnotation],
 		evictingSince:   node.Annotations[healthprobe.EvictingAnnotation],
-		delayAutoscaler: node.Annotations[autoscalerAnnotation],
+		delayAutoscaler: node.Annotations[healthprobe.AutoscalerDelayAnnotation],
 		excluded:        node.Labels[corev1.LabelNodeExcludeBalancers] == healthprobe.OwnExclusion,
 		condition:       healthprobe.Condition(node, healthprobe.ConditionDrained),
 	}
@@ -45,14 +41,14 @@ func (c Config) marksFor(node *corev1.Node, d decision, now time.Time) (marks, e
 		wanted.verdict = string(text)
 	}
 	switch {
-	case d.rank == healthprobe.RankNone:
+	case d.rank == healthprobe.RankNone || d.ForgetEviction:
 		wanted.evictingSince = ""
 	case d.rank == healthprobe.RankUnstoppable && d.Hold && old.evictingSince == "":
 		// No eviction may ever come, and the hold still needs its deadline.
 		wanted.evictingSince = now.UTC().Format(time.RFC3339)
 	}
 	if c.DelayAutoscaler && d.Hold {
-		wanted.delayAutoscaler = "true"
+		wanted.delayAutoscaler = c.Settings.DrainTimeout.String()
 	}
 
 	// The label speaks to every balancer, so all must have released the node.
@@ -107,8 +103,8 @@ func (c Config) patchFor(node *corev1.Node, d decision, now time.Time) ([]byte, 
 	var patch nodePatch
 	patch.Metadata.UID = node.UID
 	patch.Metadata.Annotations = map[string]*string{
-		healthprobe.VerdictAnnotation: nilIfEmpty(wanted.verdict),
-		autoscalerAnnotation:          nilIfEmpty(wanted.delayAutoscaler),
+		healthprobe.VerdictAnnotation:         nilIfEmpty(wanted.verdict),
+		healthprobe.AutoscalerDelayAnnotation: nilIfEmpty(wanted.delayAutoscaler),
 	}
 	// Others write these two as well, so they change only on the Node as we saw it.
 	if wanted.evictingSince != old.evictingSince {

@@ -17,6 +17,7 @@ type floor struct {
 	size int
 	// percent of that size must be healthy, and always at least one.
 	percent int
+	zonal   bool
 	hold    hold
 }
 
@@ -41,6 +42,7 @@ func (p *pool) floors(percent int) []floor {
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {
 		floors = append(floors, floor{
 			seats: zones[zone],
+			zonal: true,
 			hold:  hold{healthprobe.ReasonHeldByFloor, "must keep a healthy node in zone " + zone},
 		})
 	}
@@ -67,6 +69,13 @@ func (f floor) holdsWithout(s *seat) bool {
 	return others >= f.of(f.size)
 }
 
+// yieldsTo is true of a zone that has nothing to put in an evicting node's
+// place. The node goes regardless, and only while it still serves can the
+// balancer steer the zone's clients away without loss.
+func (f floor) yieldsTo(s *seat) bool {
+	return f.zonal && s.node.Rank == healthprobe.RankEvicting && f.count(func(o *seat) bool { return o != s && o.mayTurnHealthy() }) == 0
+}
+
 // restore calls nodes back when the floor has given way since they left, or
 // when an evicting node needs the place of a merely cordoned one.
 //
@@ -81,7 +90,7 @@ func (f floor) restore(p *pool) {
 	evicting := func(s *seat) bool { return s.node.Rank == healthprobe.RankEvicting }
 
 	for _, s := range slices.Backward(p.leaving) {
-		if !s.out || !s.node.Ready || !f.covers(s) {
+		if !s.out || !s.node.Ready || !f.covers(s) || f.zonal && evicting(s) {
 			continue
 		}
 		staying := f.count(hopeful)

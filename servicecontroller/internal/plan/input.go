@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -50,6 +51,8 @@ type Balancer struct {
 	// ObservedAt is zero until the cloud has been read. Until then only the
 	// ports are known, and nothing about the balancer changes.
 	ObservedAt time.Time
+	// Addresses are its own, if it passes packets on still addressed to them.
+	Addresses []netip.AddrPort
 	// Dismissed are the targets that were told to drain, which the Observation
 	// may be too old to show.
 	Dismissed map[providers.Instance]bool

@@ -9,6 +9,9 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
+// evictionMemory is how long past its deadline a drain is taken to be going on.
+const evictionMemory = 5 * time.Minute
+
 // Result is what should be true of every node and balancer.
 type Result struct {
 	// Nodes is keyed by name.
@@ -28,6 +31,9 @@ type Outcome struct {
 	Message string
 	// Hold says that the machine should not go yet, and that waiting can help.
 	Hold bool
+	// ForgetEviction says that the node's eviction led nowhere long ago, so that
+	// the next one should get a hold of its own.
+	ForgetEviction bool
 }
 
 // Drained reports whether the machine may go.
@@ -66,10 +72,13 @@ func Decide(in Input) Result {
 		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
 		if node.Rank == healthprobe.RankNone {
 			outcome.Hold = node.Target.Instance != "" && len(balancers) > 0
-		} else if !node.EvictingSince.IsZero() && outcome.Hold {
+		} else if !node.EvictingSince.IsZero() && !outcome.Drained() {
 			deadline := node.EvictingSince.Add(in.Settings.DrainTimeout)
-			outcome.Hold = in.Now.Before(deadline)
+			outcome.Hold = outcome.Hold && in.Now.Before(deadline)
+			outcome.ForgetEviction = node.Rank == healthprobe.RankEvicting && outcome.Reason != healthprobe.ReasonDraining &&
+				!in.Now.Before(deadline.Add(evictionMemory))
 			result.recheckAt(deadline, in.Now)
+			result.recheckAt(deadline.Add(evictionMemory), in.Now)
 		}
 		result.Nodes[node.Name] = outcome
 		if outcome.Verdict != nil && !outcome.Drained() {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -332,4 +334,38 @@ func TestNodeThatMustKeepItsProbesIsOnlyDeregistered(t *testing.T) {
 	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts)
 	want(t, "targets", w.active(0), "n2")
 	want(t, "recheck", []time.Time{w.result.Recheck}, w.Now.Add(timing.Remove))
+}
+
+func TestZonesLastNodeLeavesOnceEvictingUnlessAnotherIsOnItsWay(t *testing.T) {
+	w := cluster(4)
+	w.Balancers[0].Zonal = true
+	w.node("n1").Target.Zone, w.node("n2").Target.Zone = "b", "b"
+	w.crashed["n2"] = true
+	w.run(settle)
+	w.signal(evicting, "n1")
+	w.run(settle)
+	want(t, "reasons while n2 may recover", w.reasons(), floored, serving, serving, serving)
+	w.deleteNode("n2")
+	w.run(settle)
+	want(t, "reasons", w.reasons(), drained, serving, serving)
+}
+
+func TestEvictionThatLedNowhereIsForgotten(t *testing.T) {
+	w := cluster(2)
+	w.signal(evicting, "n1", "n2")
+	w.node("n1").EvictingSince, w.node("n2").EvictingSince = w.Now, w.Now
+	forgotten := func() []bool { return []bool{w.node("n1").Last.ForgetEviction, w.node("n2").Last.ForgetEviction} }
+	w.run(w.Settings.DrainTimeout + evictionMemory - 5*time.Second)
+	want(t, "forgotten", forgotten(), false, false)
+	w.run(5 * time.Second)
+	want(t, "reasons", w.reasons(), drained, floored)
+	want(t, "forgotten", forgotten(), false, true)
+}
+
+func TestVerdictNamesTheAddressesThatFlowsMayArriveOn(t *testing.T) {
+	w := cluster(2)
+	w.Balancers[0].Addresses = []netip.AddrPort{netip.MustParseAddrPort("192.0.2.1:80")}
+	w.signal(cordoned, "n1")
+	w.run(settle)
+	want(t, "addresses", []string{fmt.Sprint(w.node("n1").Last.Verdict.TrafficAddresses)}, "[192.0.2.1:80]")
 }

@@ -109,6 +109,10 @@ func (s *seat) serving() bool {
 	return !s.out && s.canServe() && s.registered() && s.health == providers.Healthy
 }
 
+func (s *seat) mayTurnHealthy() bool {
+	return !s.out && !s.unstoppable() && s.canServe() && s.node.Ready && !s.serving()
+}
+
 // targets is the balancer's membership once every node has its outcome.
 func (p *pool) targets(outcomes map[string]Outcome) []providers.Target {
 	targets := make([]providers.Target, 0, len(p.seats))

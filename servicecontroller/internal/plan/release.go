@@ -59,9 +59,7 @@ func (p *pool) decide(floorPercent int) {
 // endpoints away, or if another node may yet turn healthy.
 func (p *pool) reliefFor(s *seat) bool {
 	return s.node.Rank == healthprobe.RankCordoned || p.balancer.Endpoints[s.node.Name] == MovableEndpoints ||
-		slices.ContainsFunc(p.seats, func(o *seat) bool {
-			return o != s && !o.out && !o.unstoppable() && o.canServe() && o.node.Ready && !o.serving()
-		})
+		slices.ContainsFunc(p.seats, func(o *seat) bool { return o != s && o.mayTurnHealthy() })
 }
 
 // holdOn returns why the node cannot leave now, or the zero hold if it can.
@@ -82,7 +80,7 @@ func (p *pool) holdOn(s *seat, floors []floor) hold {
 		return holdLastTarget
 	}
 	for _, f := range floors {
-		if f.covers(s) && !f.holdsWithout(s) {
+		if f.covers(s) && !f.holdsWithout(s) && !f.yieldsTo(s) {
 			return f.hold
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -54,7 +55,7 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 		verdict.Since, verdict.Deadline = now, now.Add(timeout)
 	}
 	wasDeregistered := verdict.Deregister
-	verdict.Signal, verdict.ProbePorts, verdict.TrafficPorts = node.Signal, nil, nil
+	verdict.Signal, verdict.ProbePorts, verdict.TrafficPorts, verdict.TrafficAddresses = node.Signal, nil, nil, nil
 	verdict.Deregister = verdict.Deregister || node.Rank == healthprobe.RankUnstoppable
 	waitFor := func(reaction time.Duration) {
 		if at := now.Add(reaction); at.After(verdict.ObeyedBy) {
@@ -65,6 +66,7 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 	for _, s := range left {
 		b := s.balancer
 		verdict.TrafficPorts = append(verdict.TrafficPorts, b.NodePorts...)
+		verdict.TrafficAddresses = append(verdict.TrafficAddresses, b.Addresses...)
 		// One port answers for every Cluster balancer, so each has a veto.
 		vetoed := node.KeepProbes || slices.ContainsFunc(kept, func(o *seat) bool { return o.balancer.ProbePort == b.ProbePort })
 		if !vetoed {
@@ -82,6 +84,8 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 		}
 	}
 	verdict.ProbePorts, verdict.TrafficPorts = sortedSet(verdict.ProbePorts), sortedSet(verdict.TrafficPorts)
+	slices.SortFunc(verdict.TrafficAddresses, netip.AddrPort.Compare)
+	verdict.TrafficAddresses = slices.Compact(verdict.TrafficAddresses)
 	return &verdict
 }
 
