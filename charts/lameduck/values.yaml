@@ -35,6 +35,8 @@ holds:
   evictions: true
   # cluster-autoscaler's delay annotation.
   autoscaler: true
+  # For hold pods. A request can keep one off a full node, so set it only to satisfy a quota.
+  resources: {}
 
 webhook:
   port: 10250

@@ -26,6 +26,7 @@ template:
       - name: hold
         {{- include "lameduck.image" . | nindent 8 }}
         command: [/node-health-agent, --hold]
+        resources: {{- toYaml .Values.holds.resources | nindent 10 }}
         securityContext:
           runAsNonRoot: true
           runAsUser: 65532
