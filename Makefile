@@ -2,13 +2,14 @@ export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath
 
 IMAGE ?= lameduck:dev
+CLOUD ?= aws
 
 # Fetches programs into the tool cache and prints their paths.
 TOOL := go run ./e2e/cmd/tool
 IS_ROOT := $(filter 0,$(shell id -u))
 AS_ROOT = sudo env "PATH=$$PATH" make $@
 
-.PHONY: build image lint test test-unit test-lab demo clean
+.PHONY: build image lint test test-unit test-lab demo e2e clean
 # Nothing may compile while a lab counts lost requests.
 .NOTPARALLEL:
 
@@ -34,7 +35,9 @@ endif
 test-unit:
 	@echo "Running the unit and integration tests. With a cold cache they compile for several minutes first."
 	@$(TOOL) etcd kube-apiserver helm >/dev/null
-	go test -skip '^TestRoot' ./...
+	go test -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration)
+	@# These build the controller themselves, so Go's test cache cannot see it change.
+	go test -count=1 ./e2e/integration/...
 
 test-lab: build
 	@$(TOOL)
@@ -42,12 +45,15 @@ test-lab: build
 		$(sort $(dir $(shell find . -name '*_root_test.go')))
 
 ifeq ($(IS_ROOT),)
-demo:
-	@echo 'The demo makes namespaces and cgroups, so it needs root. Run: $(AS_ROOT)' >&2
+demo e2e:
+	@echo 'The lab makes namespaces and cgroups, so it needs root. Run: $(AS_ROOT)' >&2
 	@exit 1
 else
 demo: build
 	bin/lab demo
+
+e2e: build
+	bin/lab compare --cloud '$(CLOUD)'
 endif
 
 clean:

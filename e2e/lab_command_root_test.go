@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,31 +15,8 @@ import (
 	"github.com/lameduck-lb/lameduck/e2e/internal/cgroup"
 	"github.com/lameduck-lb/lameduck/e2e/internal/image"
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
-	"github.com/lameduck-lb/lameduck/e2e/internal/load"
 	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 )
-
-func runCordon(t *testing.T, flags ...string) load.Result {
-	command := cli{t, labName("cordon")}
-	output := strings.TrimSpace(command.run(append([]string{"run", "cordon", "--cloud", "aws"}, flags...)...))
-	fmt.Fprintln(t.Output(), output)
-	var result load.Result
-	if err := json.Unmarshal([]byte(output[strings.LastIndex(output, "\n")+1:]), &result); err != nil || result.Sent == 0 {
-		t.Fatalf("the last line is not a result: %v", err)
-	}
-	footprint{name: command.name}.wantGone(t)
-	return result
-}
-
-func TestRootCordonLosesNothing(t *testing.T) {
-	wantLossless(t, runCordon(t))
-}
-
-func TestRootCordonLosesRequestsWithTheStockController(t *testing.T) {
-	if result := runCordon(t, "--stock"); result.Failed == 0 || result.SecondsWithFailures == 0 {
-		t.Errorf("the baseline lost no request: %+v", result)
-	}
-}
 
 func TestRootCommandsWorkAndDownLeavesNothing(t *testing.T) {
 	command := cli{t, labName("commands")}
