@@ -59,8 +59,8 @@ func (*Site) Access(string) sim.Access { return sim.Access{ProbeReaction: probeR
 func (s *Site) Launch(node string, address netip.Addr) sim.Machine {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(s.launched), func(m machine) bool { return m.node == node })
-	s.launched = append(others, machine{node, address})
+	s.launched = slices.DeleteFunc(slices.Clone(s.launched), func(m machine) bool { return m.node == node })
+	s.launched = append(s.launched, machine{node, address})
 	return sim.Machine{}
 }
 
