@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"github.com/vishvananda/netlink"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
@@ -225,6 +226,11 @@ func (r *rig) expect(limit time.Duration, url string, want int) (body string) {
 // expectAlways probes without pause, and ends the test on any other answer.
 func (r *rig) expectAlways(duration time.Duration, url string, want int) {
 	r.t.Helper()
+	if want == fails {
+		// A probe that the step-in caught half-way was reset, and its entry lingers.
+		// At this pace its source port soon comes round again, and would be refused.
+		testnet.Must(r.t, r.node.Do(func() error { return netlink.ConntrackTableFlush(netlink.ConntrackTable) }))
+	}
 	sent := 0
 	for end := time.Now().Add(duration); time.Now().Before(end); sent++ {
 		if status, body := r.probe(url); status != want {
