@@ -140,10 +140,14 @@ func newDrainBench(b *testing.B) *drainBench {
 func (d *drainBench) cycle(count int, measure func(node string)) {
 	// The controller sees targets turn healthy a little after the balancer does.
 	const settle = 15 * time.Second
+	const rest = time.Second
 	nodes := d.Nodes()
 	d.Sleep(settle)
 	for i := range count {
 		node := nodes[i%len(nodes)]
+		// The whole cluster shares this machine's cores, and a cycle that began at
+		// once would time the teardown of the last one's hold pod.
+		d.Sleep(rest)
 		d.web.WaitUntilServing()
 		d.WaitUntil(node+" is back in service", func() bool {
 			return d.verdict(node) == nil && d.Drained(node).Reason == healthprobe.ReasonServing &&

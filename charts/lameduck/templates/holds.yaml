@@ -22,10 +22,16 @@ template:
     {{- with .Values.image.pullSecrets }}
     imagePullSecrets: {{- toYaml . | nindent 6 }}
     {{- end }}
+    # The kubelet waits a moment for any volume, which keeps the pod's start off
+    # the node's CPU while the agent steps in.
+    volumes:
+      - {name: pause, emptyDir: {}}
     containers:
       - name: hold
         {{- include "lameduck.image" . | nindent 8 }}
         command: [/node-health-agent, --hold]
+        volumeMounts:
+          - {name: pause, mountPath: /pause, readOnly: true}
         resources: {{- toYaml .Values.holds.resources | nindent 10 }}
         securityContext:
           runAsNonRoot: true
