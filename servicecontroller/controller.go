@@ -67,7 +67,7 @@ func New(config Config) (*Controller, error) {
 	}
 	c.drainer, err = drain.New(drain.Config{
 		Client: config.Client, Informers: config.Informers, Endpoints: index, Recorder: config.Recorder, Provider: config.Provider,
-		DrainOnly: drain.DrainOnly{
+		DrainOnly: drain.ForeignSettings{
 			Method: drain.Method(options.DrainOnlyMethod), ProbeReaction: options.DrainOnlyProbeReaction, LabelReaction: options.DrainOnlyLabelReaction,
 		},
 		Settings:        plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},

@@ -115,8 +115,10 @@ func TestRefusedEditDoesNotStopDrains(t *testing.T) {
 	f.awaitTargets("web", "node2")
 }
 
-// addEndpoint makes a pod of that kind of controller, and lists it as ready.
-func (f *fixture) addEndpoint(service, name, node, controllerKind string) {
+// addEndpoint makes a pod of that kind of controller, and lists it as a ready
+// endpoint of the Service "ingress".
+func (f *fixture) addEndpoint(name, node, controllerKind string) {
+	const service = "ingress"
 	pod := f.createPod(f.namespace, "default", name, node, metav1.OwnerReference{
 		APIVersion: "apps/v1", Kind: controllerKind, Name: service, UID: "owner", Controller: new(true),
 	})
@@ -137,9 +139,9 @@ func (f *fixture) dropEndpoint(name string) {
 func TestLocalServiceKeepsACordonedNodeOnlyForPodsThatWouldMove(t *testing.T) {
 	f := newFixture(t, 3)
 	service := f.createService("ingress", local)
-	f.addEndpoint("ingress", "pod1", "node1", "ReplicaSet")
-	f.addEndpoint("ingress", "pod2", "node2", "DaemonSet")
-	f.addEndpoint("ingress", "pod3", "node3", "ReplicaSet")
+	f.addEndpoint("pod1", "node1", "ReplicaSet")
+	f.addEndpoint("pod2", "node2", "DaemonSet")
+	f.addEndpoint("pod3", "node3", "ReplicaSet")
 	f.start()
 	f.awaitService("ingress", "True/Ready")
 

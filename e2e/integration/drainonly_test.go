@@ -44,6 +44,8 @@ func TestDrainOnlyFailsProbesThenLabelsAndTouchesNoService(t *testing.T) {
 	f.cordon("node1", false)
 	await(f, "the label", "absent", f.exclusion("node1"))
 	f.awaitNode("node2", "False/Draining")
+	f.obey("node2")
+	f.awaitNode("node2", "True/Drained")
 	if calls := f.cloud.Calls(); len(calls) != 0 || f.service("vendors").ResourceVersion != service.ResourceVersion {
 		t.Fatalf("the Service was touched, or the cloud called: %v", calls)
 	}

@@ -123,8 +123,8 @@ func TestHoldPodGoesWhenTheNodeReturns(t *testing.T) {
 	f.createService("web")
 	f.startHolding()
 	f.patchNode("node1", `{"spec":{"taints":[{"key":"karpenter.sh/disrupted","effect":"NoSchedule"}]}}`)
-	if !f.hasHoldPod("node1")() {
-		t.Fatal("no hold pod when the taint returned")
+	if !f.hasHoldPod("node1")() || f.hasHoldPod("node2")() {
+		t.Fatal("when the taint returned, the hold pod was not on its node alone")
 	}
 	f.patchNode("node1", `{"spec":{"taints":null}}`)
 	await(f, "the hold pod", false, f.hasHoldPod("node1"))
@@ -163,7 +163,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 func (f *fixture) localPods(nodes ...string) {
 	f.createService("ingress", local, func(s *corev1.Service) { s.Spec.Selector = map[string]string{"app": "test"} })
 	for i, node := range nodes {
-		f.addEndpoint("ingress", fmt.Sprint("pod", i+1), node, "ReplicaSet")
+		f.addEndpoint(fmt.Sprint("pod", i+1), node, "ReplicaSet")
 	}
 }
 

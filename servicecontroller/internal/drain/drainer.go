@@ -34,7 +34,7 @@ type Config struct {
 	Recorder  record.EventRecorder
 	// Provider is nil in drain-only mode, where DrainOnly applies.
 	Provider  providers.Provider
-	DrainOnly DrainOnly
+	DrainOnly ForeignSettings
 	Settings  plan.Settings
 	// ProbePort is the port that Cluster balancers probe.
 	ProbePort int32

@@ -31,8 +31,8 @@ const (
 // reportLag is how long the agent may take to say that new flows have stopped.
 const reportLag = healthprobe.NewFlowsWindow + 2*time.Second
 
-// DrainOnly is what the operator says of other people's balancers.
-type DrainOnly struct {
+// ForeignSettings is what the operator says of other people's balancers.
+type ForeignSettings struct {
 	Method Method
 	// ProbeReaction is how long they take to follow a probe, either way.
 	ProbeReaction time.Duration
@@ -43,7 +43,7 @@ type DrainOnly struct {
 // foreignBalancers is the fleet of drain-only mode. No cloud can be asked, so
 // each target's health is inferred from the cluster.
 type foreignBalancers struct {
-	settings  DrainOnly
+	settings  ForeignSettings
 	probePort int32
 	// admittedBy holds, for each node that should pass a balancer's probe, when
 	// that balancer will have noticed. It is nil before the first pass.
