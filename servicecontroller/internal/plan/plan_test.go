@@ -369,3 +369,19 @@ func TestVerdictNamesTheAddressesThatFlowsMayArriveOn(t *testing.T) {
 	w.run(settle)
 	want(t, "addresses", []string{fmt.Sprint(w.node("n1").Last.Verdict.TrafficAddresses)}, "[192.0.2.1:80]")
 }
+
+func TestLiftedVetoLetsTheProbeEndTheDrain(t *testing.T) {
+	w := cluster(4)
+	w.addBalancer("zonal", nil).Zonal = true
+	w.node("n1").Target.Zone = "b"
+	w.run(settle)
+	w.signal(cordoned, "n1")
+	w.decide()
+	w.Balancers[1].Zonal = false
+	w.decide()
+	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts, 10256)
+	want(t, "targets of the balancer that released it first", w.active(0), "n2", "n3", "n4")
+	want(t, "targets of the other", w.active(1), "n1", "n2", "n3", "n4")
+	w.run(timing.Notice)
+	want(t, "reasons", w.reasons(), drained, serving, serving, serving)
+}

@@ -44,21 +44,23 @@ func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outc
 	return outcome
 }
 
-// nextVerdict carries the last verdict forward. The clock starts again
-// whenever one more balancer releases the node.
+// nextVerdict carries the last verdict forward. The drain starts again
+// whenever one more balancer releases the node, which may free a probe that is
+// quicker than the deregistration that the others were waiting for.
 func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Duration) *healthprobe.Verdict {
 	var verdict healthprobe.Verdict
 	if slices.ContainsFunc(left, func(s *seat) bool { return s.released }) {
 		verdict = *node.Last.Verdict
 	}
-	if slices.ContainsFunc(left, func(s *seat) bool { return !s.released }) {
-		verdict.Since, verdict.Deadline = now, now.Add(timeout)
+	last := verdict
+	restart := slices.ContainsFunc(left, func(s *seat) bool { return !s.released })
+	if restart {
+		verdict = healthprobe.Verdict{Since: now, Deadline: now.Add(timeout)}
 	}
-	wasDeregistered := verdict.Deregister
 	verdict.Signal, verdict.ProbePorts, verdict.TrafficPorts, verdict.TrafficAddresses = node.Signal, nil, nil, nil
 	verdict.Deregister = verdict.Deregister || node.Rank == healthprobe.RankUnstoppable
-	waitFor := func(reaction time.Duration) {
-		if at := now.Add(reaction); at.After(verdict.ObeyedBy) {
+	waitUntil := func(at time.Time) {
+		if at.After(verdict.ObeyedBy) {
 			verdict.ObeyedBy = at
 		}
 	}
@@ -76,11 +78,13 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 		switch {
 		case vetoed || stillPassing || node.Flows == healthprobe.ReasonCannotFailProbes:
 			verdict.Deregister = true
-			if !wasDeregistered || !s.released {
-				waitFor(b.Timing.Remove)
+			if last.Deregister && s.released {
+				waitUntil(last.ObeyedBy)
+			} else {
+				waitUntil(now.Add(b.Timing.Remove))
 			}
-		case !s.released:
-			waitFor(b.Timing.Notice)
+		case restart:
+			waitUntil(now.Add(b.Timing.Notice))
 		}
 	}
 	verdict.ProbePorts, verdict.TrafficPorts = sortedSet(verdict.ProbePorts), sortedSet(verdict.TrafficPorts)
