@@ -100,6 +100,7 @@ func TestHoldPodIsThereWhenTheCordonReturnsAndGoesOnceDrained(t *testing.T) {
 	pod := must(admin.CoreV1().Pods(systemNamespace).Get(t.Context(), "lameduck-hold-node1", metav1.GetOptions{}))
 	karpenter := corev1.Taint{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}
 	if owner := metav1.GetControllerOf(pod); owner == nil || owner.Kind == "Node" || owner.Kind == "DaemonSet" || pod.Spec.NodeName != "node1" ||
+		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) ||
 		slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Effect == "" || t.Effect == karpenter.Effect }) {
 		t.Fatalf("some drainer would not wait for %+v", pod)
 	}

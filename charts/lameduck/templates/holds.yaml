@@ -23,9 +23,9 @@ template:
     imagePullSecrets: {{- toYaml . | nindent 6 }}
     {{- end }}
     # The kubelet waits a moment for any volume, which keeps the pod's start off
-    # the node's CPU while the agent steps in.
+    # the node's CPU while the agent steps in. kubectl drain would refuse an emptyDir.
     volumes:
-      - {name: pause, emptyDir: {}}
+      - {name: pause, downwardAPI: {}}
     containers:
       - name: hold
         {{- include "lameduck.image" . | nindent 8 }}
