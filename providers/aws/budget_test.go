@@ -11,6 +11,8 @@ import (
 	"time"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 // These tests run on synctest's clock, so their times are exact and cost nothing.
@@ -22,7 +24,7 @@ func spend(ctx context.Context, b *budget, action string, calls int) time.Durati
 	for range calls {
 		running.Go(func() {
 			for _, bucket := range b.forELB(action) {
-				_ = bucket.take(ctx) // It fails only when the test ends.
+				_ = bucket.Take(ctx) // It fails only when the test ends.
 			}
 		})
 	}
@@ -53,13 +55,13 @@ func TestTheBudgetMatchesAWSsBuckets(t *testing.T) {
 
 func TestRemovalsGoAheadOfABacklog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, removing := newBudget(100), withPriority(t.Context(), removingTargets)
+		b, removing := newBudget(100), pace.WithPriority(t.Context(), pace.RemovingTargets)
 		go spend(t.Context(), b, "DescribeTags", 1000)
 		time.Sleep(10 * time.Second)
 		if took := spend(removing, b, "DeregisterTargets", 20); took != 0 {
 			t.Errorf("behind reads, a burst of removals took %v", took)
 		}
-		go spend(withPriority(t.Context(), addingTargets), b, "RegisterTargets", 1000)
+		go spend(pace.WithPriority(t.Context(), pace.AddingTargets), b, "RegisterTargets", 1000)
 		time.Sleep(10 * time.Second)
 		if took := spend(removing, b, "DeregisterTargets", 8); took > 2*time.Second {
 			t.Errorf("behind registrations, 8 removals took %v", took)
@@ -78,7 +80,7 @@ func TestEveryRetryPays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var paid []string
 		client := elb.New(elb.Options{Region: "us-east-1", BaseEndpoint: new("http://127.0.0.1"), HTTPClient: throttlingAPI{}},
-			elb.WithAPIOptions(meter(func(action string) []*bucket {
+			elb.WithAPIOptions(meter(func(action string) []*pace.Bucket {
 				paid = append(paid, action)
 				return nil
 			})))

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 // A rollback's pauses double, and come to about three seconds.
@@ -152,7 +153,7 @@ func (b *build) publish() {
 // with it rather than build again.
 func (b *build) rollBack(ctx context.Context, cause error) error {
 	err := b.deleteAll(ctx, b.design.Owner, b.state)
-	for pause := firstRollbackPause; pause <= lastRollbackPause && errors.Is(err, providers.ErrInProgress) && sleep(ctx, pause) == nil; pause *= 2 {
+	for pause := firstRollbackPause; pause <= lastRollbackPause && errors.Is(err, providers.ErrInProgress) && pace.Sleep(ctx, pause) == nil; pause *= 2 {
 		err = b.deleteAll(ctx, b.design.Owner, b.state)
 	}
 	b.state.history.rollingBack = nil

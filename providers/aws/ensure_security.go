@@ -76,7 +76,7 @@ func (b *build) repairNodeRules(ctx context.Context) error {
 	if err := b.nodes.repair(ctx, instances, b.design.nodeNeeds()); err != nil {
 		return err
 	}
-	b.state.held.clear(nodeRulesKey)
+	b.state.held.Clear(nodeRulesKey)
 	return nil
 }
 

@@ -42,7 +42,7 @@ func (p *provider) Plan(spec providers.Spec) (providers.Plan, error) {
 	if err != nil {
 		return providers.Plan{}, err
 	}
-	return providers.Plan{Spec: d.Spec}, nil
+	return providers.Plan{Spec: d.Spec, Timing: p.propagation.timing(d.Probe)}, nil
 }
 
 // designFor gives the same balancer for a Spec and for the Plan made from it.

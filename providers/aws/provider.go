@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 type provider struct {
@@ -20,7 +21,7 @@ type provider struct {
 	backend     *backendGroup
 	nodes       *nodeAccess
 	// refused holds the instances that AWS would not take as targets.
-	refused holdoffs[providers.Instance]
+	refused pace.Holdoffs[providers.Instance]
 
 	mu     sync.Mutex
 	states map[types.UID]*balancerState

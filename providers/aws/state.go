@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 // layout is what SetTargets and Observe need to know of a balancer. It is never modified.
@@ -38,7 +39,7 @@ type balancerState struct {
 	// writing orders calls of SetTargets. Ensure never takes it.
 	writing sync.Mutex
 	// held is keyed by the ARN of a target group that is full, or by nodeRulesKey.
-	held holdoffs[string]
+	held pace.Holdoffs[string]
 
 	mu      sync.Mutex
 	layout  *layout

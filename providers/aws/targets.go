@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 const maxTargetsPerCall = 200
@@ -47,7 +48,7 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 			wanted[target.Instance] = true
 		}
 	}
-	ctx = withPriority(ctx, addingTargets)
+	ctx = pace.WithPriority(ctx, pace.AddingTargets)
 	return p.withLayout(ctx, owner, func(state *balancerState, l *layout) error {
 		failed, err := p.setMembers(ctx, state, l, wanted)
 		if hasCode(err, codeNoTargetGroup) {
@@ -79,7 +80,7 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 		}
 	}
 	if slices.ContainsFunc(changes, func(c *targetChange) bool { return len(c.remove) > 0 }) {
-		ctx = withPriority(ctx, removingTargets)
+		ctx = pace.WithPriority(ctx, pace.RemovingTargets)
 	}
 	var running sync.WaitGroup
 	for _, change := range changes {
@@ -102,7 +103,7 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 // applyChange registers first. What did not fit gets its turn once the leavers have made room.
 func (p *provider) applyChange(ctx context.Context, state *balancerState, c *targetChange) {
 	register := func(batch []member) error { return p.register(ctx, c, batch) }
-	left, err := c.add, state.held.check(c.arn, time.Now())
+	left, err := c.add, state.held.Check(c.arn, time.Now())
 	if err != nil && len(c.remove) == 0 {
 		c.failed.addAll(left, err)
 		return
@@ -123,16 +124,16 @@ func (p *provider) applyChange(ctx context.Context, state *balancerState, c *tar
 	}
 	c.failed.addAll(left, err)
 	if hasCode(err, codeTooManyTargets) {
-		state.held.fail(c.arn, err, time.Now())
+		state.held.Fail(c.arn, err, time.Now())
 	} else {
-		state.held.clear(c.arn)
+		state.held.Clear(c.arn)
 	}
 }
 
 // register notes the instances that AWS refuses. Its error is about the whole batch.
 func (p *provider) register(ctx context.Context, c *targetChange, batch []member) error {
 	batch = slices.DeleteFunc(slices.Clone(batch), func(target member) bool {
-		err := p.refused.check(target.instance, time.Now())
+		err := p.refused.Check(target.instance, time.Now())
 		if err != nil {
 			c.failed[target.instance] = err
 		}
@@ -146,7 +147,7 @@ func (p *provider) register(ctx context.Context, c *targetChange, batch []member
 		return err
 	}, func(target member, err error) {
 		c.failed[target.instance] = err
-		p.refused.fail(target.instance, err, time.Now())
+		p.refused.Fail(target.instance, err, time.Now())
 	})
 }
 
@@ -200,12 +201,12 @@ func (p *provider) admitToNodes(ctx context.Context, state *balancerState, l *la
 	if p.nodes.isOpen(instances, needs) {
 		return nil
 	}
-	if err := state.held.check(nodeRulesKey, time.Now()); err != nil {
+	if err := state.held.Check(nodeRulesKey, time.Now()); err != nil {
 		return err
 	}
 	err := explain(p.nodes.open(ctx, instances, needs))
 	if err != nil {
-		state.held.fail(nodeRulesKey, err, time.Now())
+		state.held.Fail(nodeRulesKey, err, time.Now())
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package aws
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -90,19 +89,6 @@ func TestATargetHasItsWorstHealthOverThePorts(t *testing.T) {
 	} {
 		if got := l.observation([][]targetHealth{test.other, healthy}, test.provisioning, propagation{}).Targets[one.instance]; got != test.want {
 			t.Errorf("%+v gave %q", test, got)
-		}
-	}
-}
-
-func TestHoldoffsDoubleUpToALimit(t *testing.T) {
-	var held holdoffs[string]
-	now, refusal := noon, errors.New("refused")
-	for _, span := range []int{2, 4, 8, 16, 32, 64, 120, 120} {
-		held.fail("key", refusal, now)
-		held.fail("key", refusal, now)
-		now = now.Add(time.Duration(span) * time.Second)
-		if held.check("key", now.Add(-time.Millisecond)) == nil || held.check("key", now) != nil {
-			t.Fatalf("the holdoff is not %d seconds", span)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package aws
+package pace
 
 import (
 	"maps"
@@ -11,9 +11,9 @@ const (
 	maxHoldoff   = 2 * time.Minute
 )
 
-// holdoffs remembers refusals, so that frequent callers do not spend the budget
+// Holdoffs remembers refusals, so that frequent callers do not spend the budget
 // on repeating them. The zero value is ready.
-type holdoffs[K comparable] struct {
+type Holdoffs[K comparable] struct {
 	mu      sync.Mutex
 	entries map[K]holdoff
 }
@@ -24,8 +24,8 @@ type holdoff struct {
 	span  time.Duration
 }
 
-// check returns the last refusal while it is too early to try again.
-func (h *holdoffs[K]) check(key K, now time.Time) error {
+// Check returns the last refusal while it is too early to try again.
+func (h *Holdoffs[K]) Check(key K, now time.Time) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if entry := h.entries[key]; now.Before(entry.until) {
@@ -34,7 +34,8 @@ func (h *holdoffs[K]) check(key K, now time.Time) error {
 	return nil
 }
 
-func (h *holdoffs[K]) fail(key K, err error, now time.Time) {
+// Fail records a refusal, and doubles the wait for the next try.
+func (h *Holdoffs[K]) Fail(key K, err error, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.entries == nil {
@@ -48,7 +49,8 @@ func (h *holdoffs[K]) fail(key K, err error, now time.Time) {
 	}
 }
 
-func (h *holdoffs[K]) clear(key K) {
+// Clear forgets the refusals.
+func (h *Holdoffs[K]) Clear(key K) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.entries, key)
