@@ -36,7 +36,8 @@ type Spec struct {
 	Warnings []string
 }
 
-// Port is one listener and the node port behind it.
+// Port is one listener and the node port behind it. Only for a Passthrough
+// provider can NodePort be zero.
 type Port struct {
 	Name     string
 	Protocol corev1.Protocol
@@ -48,6 +49,9 @@ type Port struct {
 // warnings filled in and Internal set.
 type Plan struct {
 	Spec
+	// Timing is what Observe will state once the balancer is built. Pods are
+	// given time to outlive it, so a provider that leaves it zero gets none.
+	Timing Timing
 }
 
 // Status says where clients reach a balancer.

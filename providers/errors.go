@@ -21,6 +21,7 @@ const (
 	ReasonUnsupportedProtocol  Reason = "UnsupportedProtocol"
 	ReasonNoNodePorts          Reason = "NoNodePorts"
 	ReasonNoSubnets            Reason = "NoSubnets"
+	ReasonAddressUnavailable   Reason = "AddressUnavailable"
 	ReasonAddressChangeRefused Reason = "AddressChangeRefused"
 	ReasonOwnershipConflict    Reason = "OwnershipConflict"
 	ReasonQuotaExceeded        Reason = "QuotaExceeded"

@@ -48,6 +48,14 @@ type Provider interface {
 	Instance(providerID string) (Instance, error)
 }
 
+// Passthrough is a Provider whose balancers hand packets to the nodes still
+// addressed to the balancer, so that Services need no node ports.
+type Passthrough interface {
+	Provider
+	// PassesThrough only marks the type.
+	PassesThrough()
+}
+
 // Owner is the Service that a balancer belongs to. Together with the cluster's
 // name, the UID is the ownership key: a Service made again is a new Owner.
 type Owner struct {

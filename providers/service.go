@@ -27,9 +27,23 @@ func OwnerOf(service *corev1.Service) Owner {
 	return Owner{Namespace: service.Namespace, Name: service.Name, UID: service.UID}
 }
 
-// SpecFor reads a Service. Its error is an *Error that lists everything for
-// which no cloud could build it.
+// PlanFor reads a Service and has the provider plan it. It makes no calls.
+func PlanFor(provider Provider, service *corev1.Service, defaults Defaults) (Plan, error) {
+	_, passthrough := provider.(Passthrough)
+	spec, err := readSpec(service, defaults, !passthrough)
+	if err != nil {
+		return Plan{}, err
+	}
+	return provider.Plan(spec)
+}
+
+// SpecFor reads a Service for a balancer that sends to node ports. Its error is
+// an *Error that lists everything for which no such balancer could be built.
 func SpecFor(service *corev1.Service, defaults Defaults) (Spec, error) {
+	return readSpec(service, defaults, true)
+}
+
+func readSpec(service *corev1.Service, defaults Defaults, needNodePorts bool) (Spec, error) {
 	spec := Spec{
 		Owner:              OwnerOf(service),
 		Families:           service.Spec.IPFamilies,
@@ -50,7 +64,7 @@ func SpecFor(service *corev1.Service, defaults Defaults) (Spec, error) {
 	spec.SourceRanges, spec.Warnings = sourceRanges(service, spec.Families)
 
 	var mistakes Mistakes
-	spec.Ports = readPorts(service.Spec.Ports, &mistakes)
+	spec.Ports = readPorts(service.Spec.Ports, needNodePorts, &mistakes)
 	if text, found := service.Annotations[InternalAnnotation]; found {
 		internal, err := ParseBool(text)
 		if err != nil {
@@ -61,7 +75,7 @@ func SpecFor(service *corev1.Service, defaults Defaults) (Spec, error) {
 	return spec, mistakes.Err()
 }
 
-func readPorts(servicePorts []corev1.ServicePort, mistakes *Mistakes) []Port {
+func readPorts(servicePorts []corev1.ServicePort, needNodePorts bool, mistakes *Mistakes) []Port {
 	ports := make([]Port, len(servicePorts))
 	for i, port := range servicePorts {
 		ports[i] = Port{Name: port.Name, Protocol: port.Protocol, Port: port.Port, NodePort: port.NodePort}
@@ -69,7 +83,7 @@ func readPorts(servicePorts []corev1.ServicePort, mistakes *Mistakes) []Port {
 			mistakes.Add(ReasonUnsupportedProtocol, fmt.Sprintf(
 				"spec.ports[%d].protocol is %s, which the balancer cannot carry: use TCP or UDP", i, port.Protocol))
 		}
-		if port.NodePort == 0 {
+		if needNodePorts && port.NodePort == 0 {
 			mistakes.Add(ReasonNoNodePorts, fmt.Sprintf(
 				"spec.ports[%d] has no nodePort to send traffic to: set one, or set spec.allocateLoadBalancerNodePorts to true", i))
 		}

@@ -43,6 +43,7 @@ type Observation struct {
 	// that some port still lacks is Pending.
 	Targets map[Instance]Health
 	// ProbePort and NodePorts are where probes and flows arrive on the nodes.
+	// A Passthrough provider states no NodePorts.
 	ProbePort int32
 	NodePorts []int32
 	// Zonal means that a zone's clients are served only by that zone's targets.

@@ -142,8 +142,10 @@ func (e edit) keepsTheAddress(f *fixture) {
 func (f *fixture) wantPorts(spec providers.Spec, observation providers.Observation) {
 	f.Helper()
 	var want []int32
-	for _, port := range spec.Ports {
-		want = append(want, port.NodePort)
+	if _, passthrough := f.provider.(providers.Passthrough); !passthrough {
+		for _, port := range spec.Ports {
+			want = append(want, port.NodePort)
+		}
 	}
 	slices.Sort(want)
 	if got := slices.Sorted(slices.Values(observation.NodePorts)); !slices.Equal(got, want) || observation.ProbePort != spec.Probe.Port {

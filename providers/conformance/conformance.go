@@ -30,6 +30,12 @@ type Harness interface {
 	Admits(owner providers.Owner, client netip.Addr, protocol corev1.Protocol, port int32) bool
 }
 
+// Terminator is a Harness of a cloud that accepts stopped machines as targets.
+type Terminator interface {
+	// Terminate deletes the machine.
+	Terminate(node string)
+}
+
 // Machine is what a Node says of its machine.
 type Machine struct {
 	ProviderID string
@@ -43,6 +49,9 @@ type Usage struct {
 	Resources int
 	// Reads and Writes count calls, the failed ones too.
 	Reads, Writes int
+	// FollowUps are the Reads with which the cloud makes a writer finish its
+	// write: polls of the operation, and one read of what that changed.
+	FollowUps int
 }
 
 // Balancer is the cloud's own account of a balancer.

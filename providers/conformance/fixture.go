@@ -183,8 +183,14 @@ func (f *fixture) cost(work func()) Usage {
 	before := f.cloud.Usage()
 	work()
 	after := f.cloud.Usage()
-	return Usage{Resources: after.Resources - before.Resources, Reads: after.Reads - before.Reads, Writes: after.Writes - before.Writes}
+	return Usage{
+		Resources: after.Resources - before.Resources, Writes: after.Writes - before.Writes,
+		Reads: after.Reads - before.Reads, FollowUps: after.FollowUps - before.FollowUps,
+	}
 }
+
+// lookups are the reads that no write made necessary.
+func (u Usage) lookups() int { return u.Reads - u.FollowUps }
 
 func (f *fixture) wantAdmitted(spec providers.Spec, client netip.Addr, want bool, ports ...providers.Port) {
 	f.Helper()

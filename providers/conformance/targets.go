@@ -37,10 +37,10 @@ func warmRemovalReadsNothing(f *fixture) {
 	}
 	targets[1].Draining = true
 	one := f.cost(func() { f.setTargets(spec, targets) })
-	if both.Reads != 0 || one.Reads != 0 || one.Writes == 0 || both.Writes != one.Writes {
+	if both.lookups() != 0 || one.lookups() != 0 || one.Writes == 0 || both.Writes != one.Writes {
 		f.Errorf("draining two nodes cost %+v and one %+v, want no reads and the same writes", both, one)
 	}
-	if absent := f.cost(func() { f.setTargets(spec, targets[:1]) }); absent.Reads != 0 {
+	if absent := f.cost(func() { f.setTargets(spec, targets[:1]) }); absent.lookups() != 0 {
 		f.Errorf("removing drained nodes cost %+v", absent)
 	}
 }
@@ -72,7 +72,13 @@ func oneBadTargetDoesNotStopTheRest(f *fixture) {
 	spec := service("shop", web, tls)
 	f.serve(spec, "node1", "leaving")
 	targets := f.targets("node1", "node2", "dying", "node3")
-	f.cloud.Stop("dying")
+	// Some clouds know a target by its name, and some only by its address.
+	targets[2].Addresses = nil
+	if cloud, ok := f.cloud.(Terminator); ok {
+		cloud.Terminate("dying")
+	} else {
+		f.cloud.Stop("dying")
+	}
 
 	err := f.provider.SetTargets(f.Context(), spec.Owner, targets)
 	if failure, ok := errors.AsType[*providers.TargetError](err); !ok || failure.Instance != targets[2].Instance {
@@ -121,6 +127,11 @@ func observationsFollowProbes(f *fixture) {
 	f.wantPorts(spec, observation)
 	if timing := observation.Timing; timing.Detect <= 0 || timing.Notice <= 0 || timing.Remove <= 0 || timing.Admit <= 0 {
 		f.Errorf("the timing is incomplete: %+v", timing)
+	}
+	plan, err := f.provider.Plan(spec)
+	f.must(err)
+	if plan.Timing != (providers.Timing{}) && plan.Timing != observation.Timing {
+		f.Errorf("the plan states the timing %+v, and the observation %+v", plan.Timing, observation.Timing)
 	}
 	if cost := f.cost(func() { f.setTargets(spec, f.targets("node1", "node2", "node3")) }); cost.Writes != 0 {
 		f.Errorf("keeping unhealthy targets cost %d writes", cost.Writes)

@@ -41,11 +41,7 @@ func (balancers) GetLoadBalancerName(_ context.Context, _ string, service *corev
 }
 
 func (b balancers) EnsureLoadBalancer(ctx context.Context, cluster string, service *corev1.Service, nodes []*corev1.Node) (*corev1.LoadBalancerStatus, error) {
-	spec, err := providers.SpecFor(service, defaults)
-	if err != nil {
-		return nil, err
-	}
-	plan, err := b.provider.Plan(spec)
+	plan, err := providers.PlanFor(b.provider, service, defaults)
 	if err != nil {
 		return nil, err
 	}

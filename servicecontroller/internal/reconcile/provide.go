@@ -31,7 +31,7 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 	h := r.historyOf(owner)
 	h.rival, h.deleting = "", false
 
-	plan, err := r.planFor(service)
+	plan, err := providers.PlanFor(r.config.Provider, service, r.config.Defaults)
 	if err != nil {
 		h.ensured = nil
 		return r.report(ctx, service, &attempt{err: err}, drain.HealthUnknown)
@@ -57,14 +57,6 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 	}
 	r.queue.AddAfter(owner, time.Until(h.due))
 	return r.report(ctx, service, h.ensured, health)
-}
-
-func (r *Reconciler) planFor(service *corev1.Service) (providers.Plan, error) {
-	spec, err := providers.SpecFor(service, r.config.Defaults)
-	if err != nil {
-		return providers.Plan{}, err
-	}
-	return r.config.Provider.Plan(spec)
 }
 
 // announce keeps quiet about a working balancer that is merely new to this process.
