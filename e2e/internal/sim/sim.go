@@ -58,7 +58,14 @@ type Machine struct {
 	ProviderID string
 	Region     string
 	Zone       string
+	// GuestRoutes says that the machine runs Google's guest environment, which
+	// makes each address listed under ForwardedIPsPath local to it.
+	GuestRoutes bool
 }
+
+// ForwardedIPsPath is the metadata directory of the balancers' addresses that
+// forward to a machine. With recursive=true it is a JSON array of strings.
+const ForwardedIPsPath = "/computeMetadata/v1/instance/network-interfaces/0/forwarded-ips/"
 
 // Access is a controller's way into the account.
 type Access struct {
