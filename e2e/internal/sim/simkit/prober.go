@@ -83,8 +83,8 @@ func (p *Prober) Send(ctx context.Context, probe Probe) Answer {
 	switch {
 	case err == nil:
 		return answer
-	case errors.Is(err, syscall.EHOSTUNREACH):
-		// Only this network tells a sender that ARP failed. A cloud's stays silent.
+	case errors.Is(err, syscall.EHOSTUNREACH) && probe.From.IsValid():
+		// A prober outside the nodes' subnet would not learn that ARP failed.
 		<-ctx.Done()
 	case ctx.Err() == nil && !os.IsTimeout(err):
 		return Answer{Outcome: Refused}
