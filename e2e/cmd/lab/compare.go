@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -61,7 +62,7 @@ func (s *settings) demo() *cobra.Command {
 func (s *settings) compare() *cobra.Command {
 	options := lab.DefaultOptions()
 	cmd := &cobra.Command{
-		Use: "compare [SCENARIO...] --cloud CLOUD", Short: "Play scenarios, by default all, without and with Lameduck",
+		Use: "compare [SCENARIO...] --cloud CLOUD", Short: "Play scenarios, by default all that the cloud allows, without and with Lameduck",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			var chosen []scenario.Scenario
 			for _, name := range names {
@@ -72,7 +73,7 @@ func (s *settings) compare() *cobra.Command {
 				chosen = append(chosen, named)
 			}
 			if len(chosen) == 0 {
-				chosen = scenario.All
+				chosen = slices.DeleteFunc(slices.Clone(scenario.All), func(s scenario.Scenario) bool { return !s.HappensOn(options.Cloud) })
 			}
 			_, err := s.playBothSides(cmd.Context(), options, chosen)
 			return err

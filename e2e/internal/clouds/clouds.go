@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
@@ -36,10 +37,15 @@ type Cloud struct {
 	Simulate func(Setting) sim.Cloud
 	// Provide is nil where no controller makes the balancers.
 	Provide func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
+	// SpotWarning is how long a machine lives after its spot notice.
+	SpotWarning time.Duration
+	// PreemptsUnwarned says that a machine gets that warning only if it was asked for.
+	PreemptsUnwarned bool
 }
 
 var byName = map[string]Cloud{
 	"aws": {
+		SpotWarning: 2 * time.Minute,
 		Simulate: func(s Setting) sim.Cloud {
 			return awssim.New(awssim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network})
 		},
@@ -52,6 +58,7 @@ var byName = map[string]Cloud{
 		},
 	},
 	"none": {
+		SpotWarning: 2 * time.Minute,
 		Simulate: func(s Setting) sim.Cloud {
 			return haproxy.New(haproxy.Options{
 				Program: s.Tools.Path(tools.HAProxy), Log: filepath.Join(s.LogDir, "haproxy.log"),

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/clouds"
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
 )
@@ -22,12 +23,14 @@ type Scenario struct {
 	NeedsChart bool
 	// MayLose marks a fault under which no loss figure is promised.
 	MayLose bool
-	Play    func(*Driver) load.Result
+	// Needs, if set, picks the clouds on which the scenario can happen.
+	Needs func(clouds.Cloud) bool
+	Play  func(*Driver) load.Result
 }
 
 // All lists the scenarios.
 var All = []Scenario{
-	NodeDrain, EmptyNodeDrain, LocalDrain, DaemonSetDrain, LongConnection, Autoscaler, Karpenter, Spot, PoolUpgrade,
+	NodeDrain, EmptyNodeDrain, LocalDrain, DaemonSetDrain, LongConnection, Autoscaler, Karpenter, Spot, SpotNoNotice, PoolUpgrade,
 	Cordon, CordonAll, AgentKill, AgentFreeze, ControllerKill,
 }
 
@@ -43,10 +46,19 @@ func Named(name string) (Scenario, error) {
 	return Scenario{}, fmt.Errorf("no scenario is called %q: choose from %s", name, strings.Join(names, ", "))
 }
 
+// HappensOn reports whether the scenario can be played on the named cloud.
+func (s Scenario) HappensOn(name string) bool {
+	cloud, err := clouds.Named(name)
+	return err == nil && (s.Needs == nil || s.Needs(cloud))
+}
+
 // Run plays the scenario in a lab of its own. Losses are a result, not an error.
 func (s Scenario) Run(ctx context.Context, checkout lab.Checkout, options lab.Options, progress, timeline io.Writer) (load.Result, error) {
 	if s.NeedsChart && options.Stock {
 		return load.Result{}, fmt.Errorf("scenario %s acts on Lameduck itself, which a stock lab lacks: drop --stock", s.Name)
+	}
+	if !s.HappensOn(options.Cloud) {
+		return load.Result{}, fmt.Errorf(`scenario %s cannot happen on --cloud %s: "lab run --help" says where it can`, s.Name, options.Cloud)
 	}
 	l, err := lab.Up(ctx, checkout, options, progress)
 	if err != nil {
