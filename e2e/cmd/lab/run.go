@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/clouds"
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 )
@@ -24,6 +25,9 @@ func (s *settings) run() *cobra.Command {
 	long.WriteString("Play one scenario in a lab of its own. The last line is JSON that counts the losses.\n\nScenarios:")
 	for _, listed := range scenario.All {
 		fmt.Fprintf(&long, "\n  %-17s %s", listed.Name, listed.Summary)
+		if listed.Needs != nil {
+			fmt.Fprintf(&long, " (on %s)", clouds.NamesWhere(listed.Needs))
+		}
 	}
 	cmd := &cobra.Command{
 		Use: "run SCENARIO --cloud CLOUD", Short: "Play one scenario in a lab of its own", Long: long.String(),

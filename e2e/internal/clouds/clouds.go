@@ -37,7 +37,7 @@ type Cloud struct {
 	Simulate func(Setting) sim.Cloud
 	// Provide is nil where no controller makes the balancers.
 	Provide func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
-	// SpotWarning is how long a machine lives after its spot notice.
+	// SpotWarning is how long a machine lives after its spot notice, or zero if there is none.
 	SpotWarning time.Duration
 	// PreemptsUnwarned says that a machine gets that warning only if it was asked for.
 	PreemptsUnwarned bool
@@ -58,7 +58,6 @@ var byName = map[string]Cloud{
 		},
 	},
 	"none": {
-		SpotWarning: 2 * time.Minute,
 		Simulate: func(s Setting) sim.Cloud {
 			return haproxy.New(haproxy.Options{
 				Program: s.Tools.Path(tools.HAProxy), Log: filepath.Join(s.LogDir, "haproxy.log"),
@@ -69,7 +68,13 @@ var byName = map[string]Cloud{
 }
 
 // Names lists the clouds, for people to read.
-func Names() string { return strings.Join(slices.Sorted(maps.Keys(byName)), ", ") }
+func Names() string { return NamesWhere(func(Cloud) bool { return true }) }
+
+// NamesWhere lists some of the clouds, for people to read.
+func NamesWhere(wanted func(Cloud) bool) string {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(byName)), func(name string) bool { return !wanted(byName[name]) })
+	return strings.Join(names, ", ")
+}
 
 // Named returns the cloud that --cloud calls name.
 func Named(name string) (Cloud, error) {

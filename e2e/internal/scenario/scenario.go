@@ -57,8 +57,8 @@ func (s Scenario) Run(ctx context.Context, checkout lab.Checkout, options lab.Op
 	if s.NeedsChart && options.Stock {
 		return load.Result{}, fmt.Errorf("scenario %s acts on Lameduck itself, which a stock lab lacks: drop --stock", s.Name)
 	}
-	if !s.HappensOn(options.Cloud) {
-		return load.Result{}, fmt.Errorf(`scenario %s cannot happen on --cloud %s: "lab run --help" says where it can`, s.Name, options.Cloud)
+	if s.Needs != nil && !s.HappensOn(options.Cloud) {
+		return load.Result{}, fmt.Errorf("scenario %s cannot happen on --cloud %s: choose from %s", s.Name, options.Cloud, clouds.NamesWhere(s.Needs))
 	}
 	l, err := lab.Up(ctx, checkout, options, progress)
 	if err != nil {

@@ -14,6 +14,7 @@ const handlerPoll = 2 * time.Second
 var Spot = Scenario{
 	Name:    "spot",
 	Summary: "serve a spot notice, evict as a termination handler does, and power off when the cloud's warning is up",
+	Needs:   func(cloud clouds.Cloud) bool { return cloud.SpotWarning > 0 },
 	Play: func(d *Driver) load.Result {
 		cloud, err := clouds.Named(d.Lab.Options.Cloud)
 		d.Must(err)
@@ -37,7 +38,7 @@ var Spot = Scenario{
 // period that follows one is best effort, so here the node gets none of it.
 var SpotNoNotice = Scenario{
 	Name:    "spot-no-notice",
-	Summary: "announce a preemption and power off in the same instant, as only gcp may",
+	Summary: "announce a preemption and power off in the same instant",
 	MayLose: true,
 	Needs:   func(cloud clouds.Cloud) bool { return cloud.PreemptsUnwarned },
 	Play: func(d *Driver) load.Result {
