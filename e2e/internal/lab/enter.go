@@ -18,6 +18,9 @@ import (
 // NameVariable names the lab that commands act on when --name is absent.
 const NameVariable = "LAB_NAME"
 
+// foreignPrefixes start the variables that configure clouds' and clusters' clients.
+var foreignPrefixes = []string{"AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "AZURE_", "IDENTITY_", "MSI_", "HELM_", "KUBE"}
+
 // Command prepares a program to run in the place. It dies with this process.
 func (l *Lab) Command(ctx context.Context, place Place, commandLine ...string) *exec.Cmd {
 	args := append([]string{string(place), "--name", l.Options.Name, "--"}, commandLine...)
@@ -59,7 +62,7 @@ func (l *Lab) Become(ctx context.Context, place Place, commandLine []string) err
 func (l *Lab) setEnvironment(place Place) error {
 	for _, entry := range os.Environ() {
 		key, _, _ := strings.Cut(entry, "=")
-		foreign := slices.ContainsFunc([]string{"AWS_", "HELM_", "KUBE"}, func(p string) bool { return strings.HasPrefix(key, p) })
+		foreign := slices.ContainsFunc(foreignPrefixes, func(p string) bool { return strings.HasPrefix(key, p) })
 		if foreign || strings.HasSuffix(strings.ToLower(key), "_proxy") {
 			os.Unsetenv(key)
 		}

@@ -31,7 +31,7 @@ type nodeOrders struct {
 
 // runNode is a node's init: the first process of its PID namespace, so that
 // one kill is a power-off.
-func runNode(_ context.Context, r record) error {
+func runNode(ctx context.Context, r record) error {
 	var orders nodeOrders
 	if err := json.NewDecoder(os.Stdin).Decode(&orders); err != nil {
 		return err
@@ -51,6 +51,9 @@ func runNode(_ context.Context, r record) error {
 	); err != nil {
 		return err
 	}
+	if orders.Machine.GuestRoutes {
+		go followForwardedIPs(ctx)
+	}
 
 	running := daemons{}
 	if err := running.start(r.Tools.Path(tools.Containerd), "--config="+containerdConfigFile); err != nil {
@@ -67,7 +70,7 @@ func runNode(_ context.Context, r record) error {
 	}
 	if err := errors.Join(
 		running.start(r.Tools.Path(tools.Kubelet), kubeletFlags(r, orders)...),
-		running.start(r.Tools.Path(tools.KubeProxy), kubeProxyFlags(r)...),
+		running.start(r.Tools.Path(tools.KubeProxy), kubeProxyFlags(r, orders)...),
 	); err != nil {
 		return err
 	}

@@ -73,8 +73,8 @@ func kubeletFlags(r record, orders nodeOrders) []string {
 	return flags
 }
 
-func kubeProxyFlags(r record) []string {
-	return []string{
+func kubeProxyFlags(r record, orders nodeOrders) []string {
+	flags := []string{
 		"--kubeconfig=" + r.dir().kubeconfig(),
 		"--proxy-mode=" + r.Options.ProxyMode,
 		"--cluster-cidr=" + podRange.String(),
@@ -82,4 +82,10 @@ func kubeProxyFlags(r record) []string {
 		// The conntrack table's size is machine-wide.
 		"--conntrack-max-per-core=0",
 	}
+	if r.Options.Stock && orders.Machine.GuestRoutes {
+		// Probes are addressed to the balancer, and no agent passes them on. In
+		// nftables mode a healthCheckNodePort would be open on the node's IP alone.
+		flags = append(flags, "--nodeport-addresses=0.0.0.0/0")
+	}
+	return flags
 }

@@ -8,8 +8,8 @@ import (
 )
 
 func TestEveryWrongFlagIsListed(t *testing.T) {
-	err := lab.Options{Name: "../etc", Cloud: "gcp", Timing: "slow", ProxyMode: "ipvs", Stock: true, Set: []string{"replicas"}}.Validate()
-	for _, want := range []string{`--name "../etc"`, `--cloud "gcp"`, "--nodes 0", `--timing "slow"`, `--proxy-mode "ipvs"`, "--stock", `--set "replicas"`} {
+	err := lab.Options{Name: "../etc", Cloud: "nimbus", Timing: "slow", ProxyMode: "ipvs", Stock: true, Set: []string{"replicas"}}.Validate()
+	for _, want := range []string{`--name "../etc"`, `--cloud "nimbus"`, "--nodes 0", `--timing "slow"`, `--proxy-mode "ipvs"`, "--stock", `--set "replicas"`} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s is missing from: %v", want, err)
 		}
