@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -18,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simtest"
 )
 
 const (
@@ -82,15 +82,6 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
 	}
 }
 
@@ -216,7 +207,7 @@ func (a *account) health(group *string, id string) string {
 
 func (a *account) awaitHealth(group *string, id, want string) {
 	a.t.Helper()
-	eventually(a.t, id+" is "+want, func() bool { return a.health(group, id) == want })
+	simtest.Eventually(a.t, id+" is "+want, func() bool { return a.health(group, id) == want })
 }
 
 // setAttributes takes keys and values in turn.

@@ -4,11 +4,13 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 // advance brings every target up to c.now.
 func (c *Cloud) advance() {
-	for _, g := range sortedValues(c.targetGroups) {
+	for _, g := range simkit.SortedValues(c.targetGroups) {
 		for _, t := range g.targets {
 			wanted := g.balancer != nil && g.balancer.frontendIn(t.machine.subnet.zone) != nil
 			if wanted && !t.inUse && !t.deregistered {
@@ -35,7 +37,7 @@ func (c *Cloud) advance() {
 }
 
 func (c *Cloud) startTarget(g *targetGroup, t *target) {
-	t.start(c.now, latest(c.now.Add(c.draw(c.delays.registration)), g.balancer.activeAt))
+	t.start(c.now, simkit.Latest(c.now.Add(c.delays.registration.Draw(c.random)), g.balancer.activeAt))
 	t.nextProbe = t.readyAt
 }
 
@@ -68,7 +70,7 @@ func (t *target) takeTurn(check healthCheck) int {
 }
 
 func (c *Cloud) record(g *targetGroup, t *target, at time.Time, prober int, passed bool) {
-	t.observe(at, prober, passed, g.check.thresholds, func() time.Duration { return c.draw(c.delays.health) })
+	t.observe(at, prober, passed, g.check.thresholds, func() time.Duration { return c.delays.health.Draw(c.random) })
 }
 
 // probeArrives reports whether the target's security groups let its probes in.

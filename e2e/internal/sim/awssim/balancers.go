@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const arnPrefix = "arn:aws:elasticloadbalancing:" + Region + ":" + accountID + ":"
@@ -113,7 +115,7 @@ func (c *Cloud) createBalancer(p params) (elements, error) {
 		hostname:   name + "-" + id + ".elb." + Region + ".amazonaws.com",
 		scheme:     scheme,
 		createdAt:  time.Now(),
-		activeAt:   c.now.Add(c.draw(c.delays.provisioning)),
+		activeAt:   c.now.Add(c.delays.provisioning.Draw(c.random)),
 		groups:     groups,
 		attributes: defaultsOf(balancerAttributes),
 		tags:       tags,
@@ -156,7 +158,7 @@ func (c *Cloud) describeBalancers(p params) (elements, error) {
 	case len(names) > 0:
 		keys, find = names, c.balancerNamed
 	case len(arns) == 0:
-		return elbPage(c, p, "LoadBalancers", sortedValues(c.balancers), func(b *balancer) string { return b.arn }, c.renderBalancer)
+		return elbPage(c, p, "LoadBalancers", simkit.SortedValues(c.balancers), func(b *balancer) string { return b.arn }, c.renderBalancer)
 	}
 	found, err := lookUp(keys, find)
 	return elements{members("LoadBalancers", found, c.renderBalancer)}, err

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 // The account's region, its zones and its only VPC.
@@ -90,7 +91,7 @@ func (q Quotas) withDefaults() Quotas {
 // Cloud is a simulated account. It is safe for concurrent use.
 type Cloud struct {
 	options Options
-	clock   clock
+	clock   simkit.Clock
 	delays  delays
 
 	mu sync.Mutex
@@ -107,13 +108,13 @@ type Cloud struct {
 	listeners      map[string]*listener
 	targetGroups   map[string]*targetGroup
 
-	public, private addressPool
+	public, private simkit.AddressPool
 	tokens          map[string]metadataToken
 
 	buckets       map[bucket]*rate.Limiter
 	calls         map[string]int
 	reads, writes int
-	faults        map[string][]fault
+	faults        simkit.Faults[string]
 	denied        map[string]bool
 }
 
@@ -126,7 +127,7 @@ func New(options Options) *Cloud {
 	options.Quotas = options.Quotas.withDefaults()
 	c := &Cloud{
 		options:        options,
-		clock:          clock{start: time.Now(), speedup: cmp.Or(options.Speedup, 1)},
+		clock:          simkit.NewClock(options.Speedup),
 		delays:         delaysFor(options.Timing),
 		random:         rand.New(rand.NewPCG(options.Seed, 0)),
 		vpcTags:        tags{},
@@ -137,16 +138,15 @@ func New(options Options) *Cloud {
 		balancers:      map[string]*balancer{},
 		listeners:      map[string]*listener{},
 		targetGroups:   map[string]*targetGroup{},
-		public:         addressPool{prefix: netip.MustParsePrefix("198.18.0.0/16")},
-		private:        addressPool{prefix: netip.MustParsePrefix("172.31.128.0/17")},
+		public:         simkit.AddressPool{Prefix: netip.MustParsePrefix("198.18.0.0/16")},
+		private:        simkit.AddressPool{Prefix: netip.MustParsePrefix("172.31.128.0/17")},
 		tokens:         map[string]metadataToken{},
 		buckets:        newBuckets(),
 		calls:          map[string]int{},
-		faults:         map[string][]fault{},
 		denied:         map[string]bool{},
 	}
 	if network := options.Network; network != nil {
-		c.public.prefix, c.private.prefix = network.Public.Masked(), network.Private.Masked()
+		c.public.Prefix, c.private.Prefix = network.Public.Masked(), network.Private.Masked()
 	}
 	return c
 }
@@ -154,7 +154,7 @@ func New(options Options) *Cloud {
 // lock takes the mutex and brings the account up to the present.
 func (c *Cloud) lock() {
 	c.mu.Lock()
-	c.now = c.clock.now()
+	c.now = c.clock.Now()
 	c.advance()
 }
 

@@ -10,82 +10,83 @@ import (
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simtest"
 )
 
 // awaitProbes lets the probers of a node take so many more turns each.
 func (top *topology) awaitProbes(n *node, rounds int32) {
-	top.t.Helper()
-	enough := n.probes.Load() + 4*rounds
-	eventually(top.t, "more probes arrive", func() bool { return n.probes.Load() >= enough })
+	top.account.t.Helper()
+	enough := n.Probes.Load() + 4*rounds
+	simtest.Eventually(top.account.t, "more probes arrive", func() bool { return n.Probes.Load() >= enough })
 }
 
 func TestRootAnUnhealthyTargetsConnectionsAreResetByDefault(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		top.awaitServers("tcp", "node1", "node2")
-		busy, idle, other := top.connectTo("tcp", "node1"), top.connectTo("tcp", "node1"), top.connectTo("tcp", "node2")
-		top.node1.failing.Store(true)
-		top.awaitServers("tcp", "node2")
-		equal(t, "on the failed node", ask(busy), "reset")
-		top.node1.failing.Store(false)
-		top.awaitServers("tcp", "node1", "node2")
-		equal(t, "idle until the node recovered", ask(idle), "reset")
-		equal(t, "on the other node", ask(other), from("node2"))
+		top.AwaitServers("tcp", "node1", "node2")
+		busy, idle, other := top.ConnectTo("tcp", "node1"), top.ConnectTo("tcp", "node1"), top.ConnectTo("tcp", "node2")
+		top.node1.Failing.Store(true)
+		top.AwaitServers("tcp", "node2")
+		equal(t, "on the failed node", simtest.Ask(busy), "reset")
+		top.node1.Failing.Store(false)
+		top.AwaitServers("tcp", "node1", "node2")
+		equal(t, "idle until the node recovered", simtest.Ask(idle), "reset")
+		equal(t, "on the other node", simtest.Ask(other), simtest.From("node2"))
 	})
 }
 
 func TestRootConnectionsLastThroughTheUnhealthyInterval(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
 		top.ok(top.setAttributes(top.group, resetUnhealthy, "false", unhealthyInterval, "3600"))
-		conn := top.connectTo("tcp", "node1")
-		top.node1.failing.Store(true)
-		top.awaitServers("tcp", "node2")
+		conn := top.ConnectTo("tcp", "node1")
+		top.node1.Failing.Store(true)
+		top.AwaitServers("tcp", "node2")
 		equal(t, "state", top.health(top.group, top.node1.id), "unhealthy.draining Target.FailedHealthChecks")
-		equal(t, "within the interval", ask(conn), from("node1"))
+		equal(t, "within the interval", simtest.Ask(conn), simtest.From("node1"))
 		top.ok(top.setAttributes(top.group, unhealthyInterval, "1"))
-		eventually(t, "the connection is reset", func() bool { return ask(conn) == "reset" })
+		simtest.Eventually(t, "the connection is reset", func() bool { return simtest.Ask(conn) == "reset" })
 	})
 }
 
 func TestRootDeregistrationCutsOnlyWithTermination(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
 		top.ok(top.setAttributes(top.group, deregistrationDelay, "0"))
-		first, second := top.connectTo("tcp", "node1"), top.connectTo("tcp", "node2")
+		first, second := top.ConnectTo("tcp", "node1"), top.ConnectTo("tcp", "node2")
 		top.ok(top.deregister(top.group, top.node1.id))
-		top.awaitServers("tcp", "node2")
+		top.AwaitServers("tcp", "node2")
 		top.ok(top.setAttributes(top.group, resetDeregistered, "true"))
 		top.ok(top.deregister(top.group, top.node2.id))
-		eventually(t, "the second connection is reset", func() bool { return ask(second) == "reset" })
-		equal(t, "without termination", ask(first), from("node1"))
-		equal(t, "with no targets", top.askAfresh("tcp"), "silence")
+		simtest.Eventually(t, "the second connection is reset", func() bool { return simtest.Ask(second) == "reset" })
+		equal(t, "without termination", simtest.Ask(first), simtest.From("node1"))
+		equal(t, "with no targets", top.AskAfresh("tcp"), "silence")
 		must(top.elb.DeleteLoadBalancer(t.Context(), &elb.DeleteLoadBalancerInput{LoadBalancerArn: top.balancer}))
-		eventually(t, "deleting the balancer ends the first", func() bool { return ask(first) == "reset" })
+		simtest.Eventually(t, "deleting the balancer ends the first", func() bool { return simtest.Ask(first) == "reset" })
 	})
 }
 
 func TestRootABalancerWithNoHealthyTargetFailsOpen(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		conn := top.connectTo("tcp", "node2")
-		top.node1.failing.Store(true)
-		top.awaitServers("tcp", "node2")
-		top.node2.failing.Store(true)
-		top.awaitServers("tcp", "node1", "node2")
+		conn := top.ConnectTo("tcp", "node2")
+		top.node1.Failing.Store(true)
+		top.AwaitServers("tcp", "node2")
+		top.node2.Failing.Store(true)
+		top.AwaitServers("tcp", "node1", "node2")
 		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
-		equal(t, "on the last node to fail", ask(conn), from("node2"))
+		equal(t, "on the last node to fail", simtest.Ask(conn), simtest.From("node2"))
 	})
 }
 
 func TestRootSecurityGroupsDropSilently(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		dropped := func() bool { return top.askAfresh("tcp") == "silence" }
-		conn := top.connectTo("tcp", "node1")
+		dropped := func() bool { return top.AskAfresh("tcp") == "silence" }
+		conn := top.ConnectTo("tcp", "node1")
 		top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, "192.0.2.128/25")))
 		top.ok(top.revoke(top.stack.securityGroup, permit("tcp", 80, "0.0.0.0/0")))
-		eventually(t, "the balancer's group drops the client", dropped)
-		top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, clientAddress+"/32")))
-		top.awaitServers("tcp", "node1", "node2")
+		simtest.Eventually(t, "the balancer's group drops the client", dropped)
+		top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, simtest.ClientAddress+"/32")))
+		top.AwaitServers("tcp", "node1", "node2")
 		top.ok(top.revoke(awssim.NodeSecurityGroup, permit("tcp", nodePort, top.stack.securityGroup)))
-		eventually(t, "the nodes' group drops the client", dropped)
-		equal(t, "an established connection", ask(conn), from("node1"))
+		simtest.Eventually(t, "the nodes' group drops the client", dropped)
+		equal(t, "an established connection", simtest.Ask(conn), simtest.From("node1"))
 		top.ok(top.revoke(awssim.NodeSecurityGroup, permit("tcp", probePort, top.stack.securityGroup)))
 		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
 	})
@@ -93,11 +94,11 @@ func TestRootSecurityGroupsDropSilently(t *testing.T) {
 
 func TestRootAUDPFlowMovesOffAnUnhealthyTarget(t *testing.T) {
 	inRouter(t, "UDP", func(top *topology) {
-		top.awaitServers("udp", "node1", "node2")
-		equal(t, "TCP to a UDP listener", top.askAfresh("tcp"), "silence")
-		flow := top.connectTo("udp", "node1")
-		top.node1.failing.Store(true)
-		eventually(t, "the flow moves", func() bool { return ask(flow) == from("node2") })
+		top.AwaitServers("udp", "node1", "node2")
+		equal(t, "TCP to a UDP listener", top.AskAfresh("tcp"), "silence")
+		flow := top.ConnectTo("udp", "node1")
+		top.node1.Failing.Store(true)
+		simtest.Eventually(t, "the flow moves", func() bool { return simtest.Ask(flow) == simtest.From("node2") })
 	})
 }
 
@@ -105,22 +106,22 @@ func TestRootOnlyProbesFindOutAboutAPowerOff(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
 		check(top.PowerOff("node1"))
 		top.awaitProbes(top.node1, 4)
-		top.awaitServers("tcp", "node1", "node2")
-		if probes, connections := top.node1.probes.Load(), top.node1.probeConnections.Load(); connections < probes/2 || connections > probes*3/4 {
+		top.AwaitServers("tcp", "node1", "node2")
+		if probes, connections := top.node1.Probes.Load(), top.node1.ProbeConnections.Load(); connections < probes/2 || connections > probes*3/4 {
 			t.Errorf("%d probes came over %d connections, but half should be kept alive", probes, connections)
 		}
-		top.node1.failing.Store(true)
-		top.awaitServers("tcp", "node2")
+		top.node1.Failing.Store(true)
+		top.AwaitServers("tcp", "node2")
 	})
 }
 
 func TestRootAZoneWithoutTargetsServesOnlyAcrossZones(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		top.awaitServers("tcp", "node1", "node2")
-		top.address = "203.0.113.2:80" // The second zone's.
-		equal(t, "within the zone", top.askAfresh("tcp"), "silence")
+		top.AwaitServers("tcp", "node1", "node2")
+		top.Address = "203.0.113.2:80" // The second zone's.
+		equal(t, "within the zone", top.AskAfresh("tcp"), "silence")
 		top.ok(top.setBalancerAttribute(top.balancer, crossZone, "true"))
-		top.awaitServers("tcp", "node1", "node2")
+		top.AwaitServers("tcp", "node1", "node2")
 	})
 }
 
@@ -128,12 +129,12 @@ func TestRootAttributesChangeHowClientsAppear(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
 		top.ok(top.setAttributes(top.group, "stickiness.enabled", "true", "preserve_client_ip.enabled", "false"))
 		var reply string
-		eventually(t, "a node sees the gateway", func() bool {
-			reply = top.askAfresh("tcp")
+		simtest.Eventually(t, "a node sees the gateway", func() bool {
+			reply = top.AskAfresh("tcp")
 			return reply == "node1 10.1.0.1" || reply == "node2 10.1.0.1"
 		})
 		for range 30 {
-			equal(t, "a sticky client's node", top.askAfresh("tcp"), reply)
+			equal(t, "a sticky client's node", top.AskAfresh("tcp"), reply)
 		}
 		top.ok(top.setAttributes(top.group, "proxy_protocol_v2.enabled", "true"))
 		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
@@ -142,15 +143,15 @@ func TestRootAttributesChangeHowClientsAppear(t *testing.T) {
 
 func TestRootRewritingTheRulesLosesNoConnection(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		top.awaitServers("tcp", "node1", "node2")
-		conn := top.connectTo("tcp", "node1")
+		top.AwaitServers("tcp", "node1", "node2")
+		conn := top.ConnectTo("tcp", "node1")
 		for change := range 30 {
 			top.ok(top.authorize(top.stack.securityGroup, permit("tcp", 80, fmt.Sprintf("10.9.%d.0/24", change))))
 			for start := time.Now(); time.Since(start) < 60*time.Millisecond; time.Sleep(time.Millisecond) {
-				if reply := top.askAfresh("tcp"); reply != from("node1") && reply != from("node2") {
+				if reply := top.AskAfresh("tcp"); reply != simtest.From("node1") && reply != simtest.From("node2") {
 					t.Fatalf("a new connection during change %d: %s", change, reply)
 				}
-				equal(t, "an established connection", ask(conn), from("node1"))
+				equal(t, "an established connection", simtest.Ask(conn), simtest.From("node1"))
 			}
 		}
 	})
@@ -164,39 +165,39 @@ func TestRootAnInternalBalancerServesClientsAndNodes(t *testing.T) {
 		top.ok(top.register(group, top.node2.id))
 		report := top.Report().LoadBalancers[0]
 		equal(t, "balancer", fmt.Sprint(report.Address, " ", report.Internal), "10.2.0.1 true")
-		top.address = report.Address + ":80"
-		top.awaitServers("tcp", "node2")
-		top.client = top.nodes
-		equal(t, "from the nodes' subnet", top.askAfresh("tcp"), "node2 10.1.0.1")
+		top.Address = report.Address + ":80"
+		top.AwaitServers("tcp", "node2")
+		top.SendFrom(top.node1.Node)
+		equal(t, "from the nodes' subnet", top.AskAfresh("tcp"), "node2 10.1.0.1")
 	})
 }
 
 func TestRootAPublicBalancerInPrivateSubnetsIsUnreachable(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
 		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("private-*")}))
-		top.address = top.Report().LoadBalancers[0].Address + ":80"
+		top.Address = top.Report().LoadBalancers[0].Address + ":80"
 		top.awaitProbes(top.node1, 2)
-		equal(t, "in private subnets", top.askAfresh("tcp"), "silence")
+		equal(t, "in private subnets", top.AskAfresh("tcp"), "silence")
 		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("public-*")}))
-		top.address = top.Report().LoadBalancers[0].Address + ":80"
-		top.awaitServers("tcp", "node1", "node2")
+		top.Address = top.Report().LoadBalancers[0].Address + ":80"
+		top.AwaitServers("tcp", "node1", "node2")
 	})
 }
 
 func TestRootOldConnectionsOutliveAListenersSwitchButNotAWeightOfZero(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		old, next := top.connectTo("tcp", "node1"), top.targetGroup("next", "TCP")
+		old, next := top.ConnectTo("tcp", "node1"), top.targetGroup("next", "TCP")
 		switchTo := func(actions []elbtypes.Action) {
 			must(top.elb.ModifyListener(t.Context(), &elb.ModifyListenerInput{ListenerArn: top.listener, DefaultActions: actions}))
 		}
 		top.ok(top.register(next, top.node2.id))
 		switchTo(forwardTo(next))
-		top.awaitServers("tcp", "node2")
-		equal(t, "after the switch", ask(old), from("node1"))
+		top.AwaitServers("tcp", "node2")
+		equal(t, "after the switch", simtest.Ask(old), simtest.From("node1"))
 		switchTo([]elbtypes.Action{{Type: "forward", ForwardConfig: &elbtypes.ForwardActionConfig{TargetGroups: []elbtypes.TargetGroupTuple{
 			{TargetGroupArn: top.group, Weight: new(int32(0))}, {TargetGroupArn: next, Weight: new(int32(5))},
 		}}}})
-		eventually(t, "the old connection is reset", func() bool { return ask(old) == "reset" })
-		top.awaitServers("tcp", "node2")
+		simtest.Eventually(t, "the old connection is reset", func() bool { return simtest.Ask(old) == "reset" })
+		top.AwaitServers("tcp", "node2")
 	})
 }

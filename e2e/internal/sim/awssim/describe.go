@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 func (m *machine) state() (code int, name string) {
@@ -35,7 +37,7 @@ func (c *Cloud) describeInstances(p params) (elements, error) {
 		}
 	}
 	var records []record
-	for _, m := range sortedValues(c.machines) {
+	for _, m := range simkit.SortedValues(c.machines) {
 		code, state := m.state()
 		network := elements{
 			text("vpcId", VPC), text("subnetId", m.subnet.id),
@@ -63,7 +65,7 @@ func (c *Cloud) describeInstances(p params) (elements, error) {
 }
 
 func (c *Cloud) describeSubnets(p params) (elements, error) {
-	records := convert(sortedValues(c.subnets), func(s *subnet) record {
+	records := convert(simkit.SortedValues(c.subnets), func(s *subnet) record {
 		return record{
 			id: s.id, tags: s.tags,
 			fields: fields{

@@ -12,6 +12,7 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simtest"
 )
 
 func tagged(key, value string) []elbtypes.Tag { return []elbtypes.Tag{{Key: &key, Value: &value}} }
@@ -163,7 +164,7 @@ func TestABalancerProvisionsBeforeItIsActive(t *testing.T) {
 	for speed, want := range map[float64]elbtypes.LoadBalancerStateEnum{frozen: "provisioning", brisk: "active"} {
 		a := newAccount(t, awssim.Options{Speedup: speed})
 		a.stack("web", "TCP")
-		eventually(t, string(want), func() bool {
+		simtest.Eventually(t, string(want), func() bool {
 			return must(a.elb.DescribeLoadBalancers(t.Context(), &elb.DescribeLoadBalancersInput{Names: []string{"web"}})).LoadBalancers[0].State.Code == want
 		})
 	}
@@ -195,12 +196,12 @@ func TestResourcesAreCountedUntilTheLastIsDeleted(t *testing.T) {
 	a := newAccount(t, awssim.Options{Speedup: brisk})
 	s := a.stack("web", "TCP")
 	equal(t, "four resources and two node rules", a.Report().Resources, 6)
-	eventually(t, "only the node rules hold the security group", func() bool {
+	simtest.Eventually(t, "only the node rules hold the security group", func() bool {
 		return fmt.Sprintln(a.deleteStack(s)) == "  DependencyViolation\n"
 	})
 	a.revokeNodeRules(s)
 	equal(t, "resources", a.Report().Resources, 1)
-	eventually(t, "nothing is left", func() bool {
+	simtest.Eventually(t, "nothing is left", func() bool {
 		a.deleteStack(s)
 		return a.Report().Resources == 0
 	})

@@ -5,32 +5,20 @@ import (
 	"maps"
 )
 
-type fault struct {
-	code  string
-	times int
-}
-
 // FailNext makes an action fail with the error code, and have no effect, the
 // next so many times. The SDK's retries count. Faults queue up in order.
 func (c *Cloud) FailNext(action, code string, times int) {
 	mustBeAction(action)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if times > 0 {
-		c.faults[action] = append(c.faults[action], fault{code, times})
-	}
+	c.faults.Add(action, code, times)
 }
 
 func (c *Cloud) nextFault(action string) error {
-	queue := c.faults[action]
-	if len(queue) == 0 {
-		return nil
+	if code, found := c.faults.Next(action); found {
+		return refuse(code, "Injected failure of %s", action)
 	}
-	queue[0].times--
-	if queue[0].times == 0 {
-		c.faults[action] = queue[1:]
-	}
-	return refuse(queue[0].code, "Injected failure of %s", action)
+	return nil
 }
 
 // Deny takes away the IAM permission for an action.

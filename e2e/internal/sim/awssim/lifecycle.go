@@ -1,6 +1,10 @@
 package awssim
 
-import "time"
+import (
+	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
+)
 
 // A target's health changes when quorum of its probers have each reached the
 // threshold. Half of them keep their connection alive, so neither kind of
@@ -44,17 +48,10 @@ func (d *delayed[T]) set(at time.Time, value T) { d.pending = append(d.pending, 
 func (d *delayed[T]) advance(now time.Time) {
 	for len(d.pending) > 0 && !now.Before(d.pending[0].at) {
 		if next := d.pending[0]; next.value != d.value {
-			d.value, d.since = next.value, latest(d.since, next.at)
+			d.value, d.since = next.value, simkit.Latest(d.since, next.at)
 		}
 		d.pending = d.pending[1:]
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 // lifecycle is one target's state machine. It reads no clock and does no I/O.
@@ -85,7 +82,7 @@ type lifecycle struct {
 
 // start begins a registration, which undoes a deregistration only at readyAt.
 func (l *lifecycle) start(now, readyAt time.Time) {
-	l.routed.set(latest(now, l.stopAt), unknown)
+	l.routed.set(simkit.Latest(now, l.stopAt), unknown)
 	l.member.set(readyAt, true)
 	l.inUse, l.deregistered, l.readyAt = true, false, readyAt
 	l.streaks, l.detected, l.failedAt = [probers]int{}, unknown, time.Time{}
@@ -146,7 +143,7 @@ func (l *lifecycle) propagate(now time.Time) {
 // gone for good. failOpen says that its group is forwarding to it regardless.
 func (l *lifecycle) settle(now time.Time, policy drainPolicy, failOpen bool) (gone bool) {
 	failed := l.routed.value == failing
-	if l.deregistered && !now.Before(latest(l.stopAt, l.drainedAt)) {
+	if l.deregistered && !now.Before(simkit.Latest(l.stopAt, l.drainedAt)) {
 		if policy.resetDeregistered || failed {
 			l.epoch++
 		}

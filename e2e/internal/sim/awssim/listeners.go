@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const (
@@ -36,7 +38,7 @@ func (c *Cloud) listener(arn string) (*listener, error) {
 }
 
 func (c *Cloud) listenersOf(b *balancer) []*listener {
-	return slices.DeleteFunc(sortedValues(c.listeners), func(l *listener) bool { return l.balancer != b })
+	return slices.DeleteFunc(simkit.SortedValues(c.listeners), func(l *listener) bool { return l.balancer != b })
 }
 
 func (c *Cloud) listenerOn(b *balancer, port int) *listener {
@@ -121,7 +123,7 @@ func (c *Cloud) forwardedTo(g *targetGroup, except *listener) bool {
 func (c *Cloud) setForwards(l *listener, forwards []forward) {
 	for _, f := range l.forwards {
 		if !c.forwardedTo(f.group, l) {
-			f.group.balancer, f.group.heldUntil = nil, c.now.Add(c.draw(c.delays.release))
+			f.group.balancer, f.group.heldUntil = nil, c.now.Add(c.delays.release.Draw(c.random))
 		}
 	}
 	l.forwards = forwards

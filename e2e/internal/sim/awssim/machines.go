@@ -102,7 +102,7 @@ func (c *Cloud) PowerOff(node string) error {
 func (c *Cloud) Notice(node string) error {
 	return c.changeMachine(node, func(m *machine) {
 		if m.reclaimAt.IsZero() {
-			m.reclaimAt = time.Now().Add(c.clock.wall(spotLead))
+			m.reclaimAt = time.Now().Add(c.clock.Wall(spotLead))
 		}
 	})
 }

@@ -57,9 +57,9 @@ func (c *Cloud) place(b *balancer, subnets []*subnet) error {
 		}
 		added = append(added, s)
 	}
-	addresses, ok := pool.take(len(added))
+	addresses, ok := pool.Take(len(added))
 	if !ok {
-		return refuse("InvalidConfigurationRequest", "The simulated network has no addresses left in %s", pool.prefix)
+		return refuse("InvalidConfigurationRequest", "The simulated network has no addresses left in %s", pool.Prefix)
 	}
 	var frontends []*frontend
 	for _, f := range b.frontends {
@@ -68,7 +68,7 @@ func (c *Cloud) place(b *balancer, subnets []*subnet) error {
 			continue
 		}
 		f.subnet.free++
-		pool.release(f.address)
+		pool.Release(f.address)
 	}
 	for i, s := range added {
 		s.free--
@@ -140,7 +140,7 @@ func (c *Cloud) setSecurityGroups(p params) (elements, error) {
 
 func (c *Cloud) replaceSecurityGroups(b *balancer, groups []*securityGroup) {
 	for _, g := range b.groups {
-		g.heldUntil = c.now.Add(c.draw(c.delays.release))
+		g.heldUntil = c.now.Add(c.delays.release.Draw(c.random))
 	}
 	b.groups = groups
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const serviceTag = "lameduck.dev/service"
@@ -20,7 +21,7 @@ func (c *Cloud) Report() sim.Report {
 		Resources:     len(c.balancers) + len(c.listeners) + len(c.targetGroups) + len(c.securityGroups) - 1,
 		Reads:         c.reads,
 		Writes:        c.writes,
-		LoadBalancers: convert(sortedValues(c.balancers), c.reportBalancer),
+		LoadBalancers: convert(simkit.SortedValues(c.balancers), c.reportBalancer),
 	}
 	for _, r := range c.securityGroups[NodeSecurityGroup].ingress {
 		if !r.preexisting {

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 // hashSlots is the range of the hash that spreads connections over targets.
@@ -111,7 +113,7 @@ func (c *Cloud) carries(p path) bool {
 func (c *Cloud) Admits(service string, client netip.Addr, protocol string, port int) bool {
 	c.lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(sortedValues(c.listeners), func(l *listener) bool {
+	return slices.ContainsFunc(simkit.SortedValues(c.listeners), func(l *listener) bool {
 		return l.balancer.tags[serviceTag] == service && l.port == port && l.admits(client, strings.ToLower(protocol))
 	})
 }

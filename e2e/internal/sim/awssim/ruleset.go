@@ -2,44 +2,23 @@ package awssim
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const table = "ip awssim"
-
-// ledger gives each path a conntrack mark, which its connections carry for life.
-// A mark is never reused, so connections that were cut stay cut.
-type ledger struct {
-	marks map[path]uint32
-	last  uint32
-}
-
-func (l *ledger) mark(p path) uint32 {
-	if l.marks[p] == 0 {
-		l.last++
-		l.marks[p] = l.last
-	}
-	return l.marks[p]
-}
 
 // ruleset returns the nft script for the present, and the marks newly cut.
 //
 // The script is one transaction. It refills chains that stay hooked, and uses no
 // sets or jumps, so each chain decides a packet wholly by old rules or new ones.
-func (c *Cloud) ruleset(network *sim.Network, book *ledger) (script string, cut []uint32) {
+func (c *Cloud) ruleset(network *sim.Network, book *simkit.Ledger[path]) (script string, cut []uint32) {
 	c.lock()
 	defer c.mu.Unlock()
-	for p, mark := range book.marks {
-		if !c.carries(p) {
-			cut = append(cut, mark)
-			delete(book.marks, p)
-		}
-	}
+	cut = book.Keep(c.carries)
 	var s strings.Builder
 	add := func(chain, format string, args ...any) {
 		fmt.Fprintf(&s, "add rule %s %s %s\n", table, chain, fmt.Sprintf(format, args...))
@@ -50,13 +29,13 @@ add chain %[1]s established { type filter hook forward priority 0; }
 add chain %[1]s hide { type nat hook postrouting priority 100; }
 flush table %[1]s
 `, table)
-	for _, b := range sortedValues(c.balancers) {
+	for _, b := range simkit.SortedValues(c.balancers) {
 		for _, r := range c.routes(b) {
 			flow := "ip saddr . " + r.transport + " sport"
 			if r.group.attributes.on(stickiness) {
 				flow = "ip saddr"
 			}
-			mark := book.mark(r.path)
+			mark := book.Mark(r.path)
 			for _, source := range r.sources {
 				add("balance", "ip daddr %s %s dport %d ip saddr %s jhash %s mod %d seed %d %d-%d ct mark set %d dnat to %s:%d",
 					r.frontend.address, r.transport, r.port, source, flow, hashSlots, uint32(c.options.Seed)|1,
@@ -67,7 +46,7 @@ flush table %[1]s
 			}
 		}
 	}
-	for _, mark := range slices.Sorted(maps.Values(book.marks)) {
+	for _, mark := range book.Marks() {
 		add("established", "ct mark %d accept", mark)
 	}
 	for _, pool := range []netip.Prefix{network.Public.Masked(), network.Private.Masked()} {

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const maxFilterValues = 200
@@ -78,7 +80,7 @@ func (c *Cloud) search(p params, kind catalog, records []record) (elements, erro
 		}
 		size = min(asked, c.options.PageSize)
 	}
-	served, next, ok := page(records, func(r record) string { return r.id }, p.get("NextToken"), size)
+	served, next, ok := simkit.Page(records, func(r record) string { return r.id }, p.get("NextToken"), size)
 	if !ok {
 		return nil, refuse("InvalidPaginationToken", "The pagination token '%s' is not valid", p.get("NextToken"))
 	}

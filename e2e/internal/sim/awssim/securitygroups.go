@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 var ec2Done = elements{text("return", "true")}
@@ -89,9 +91,9 @@ func (c *Cloud) deleteSecurityGroup(p params) (elements, error) {
 
 func (c *Cloud) hasDependents(g *securityGroup) bool {
 	return g.id == NodeSecurityGroup || c.now.Before(g.heldUntil) ||
-		slices.ContainsFunc(sortedValues(c.balancers), func(b *balancer) bool { return slices.Contains(b.groups, g) }) ||
-		slices.ContainsFunc(sortedValues(c.machines), func(m *machine) bool { return slices.Contains(m.groups, g) }) ||
-		slices.ContainsFunc(sortedValues(c.securityGroups), func(other *securityGroup) bool {
+		slices.ContainsFunc(simkit.SortedValues(c.balancers), func(b *balancer) bool { return slices.Contains(b.groups, g) }) ||
+		slices.ContainsFunc(simkit.SortedValues(c.machines), func(m *machine) bool { return slices.Contains(m.groups, g) }) ||
+		slices.ContainsFunc(simkit.SortedValues(c.securityGroups), func(other *securityGroup) bool {
 			return other != g && slices.ContainsFunc(other.ingress, func(r rule) bool { return r.group == g.id })
 		})
 }
@@ -146,7 +148,7 @@ func (c *Cloud) revokeIngress(p params) (elements, error) {
 func (c *Cloud) describeSecurityGroups(p params) (elements, error) {
 	egress := []rule{{permission: permission{portRange: portRange{protocol: allProtocols}, block: everywhere}}}
 	var records []record
-	for _, g := range sortedValues(c.securityGroups) {
+	for _, g := range simkit.SortedValues(c.securityGroups) {
 		var peers, blocks []string
 		for _, r := range g.ingress {
 			if r.group != "" {

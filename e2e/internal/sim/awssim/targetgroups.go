@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 type targetGroup struct {
@@ -130,7 +132,7 @@ func (c *Cloud) describeTargetGroups(p params) (elements, error) {
 		found, err := lookUp(keys, find)
 		return renderTargetGroups(found...), err
 	}
-	groups := sortedValues(c.targetGroups)
+	groups := simkit.SortedValues(c.targetGroups)
 	if p.has("LoadBalancerArn") {
 		b, err := c.balancer(p.get("LoadBalancerArn"))
 		if err != nil {
@@ -142,7 +144,7 @@ func (c *Cloud) describeTargetGroups(p params) (elements, error) {
 }
 
 func (c *Cloud) targetGroupsOf(b *balancer) []*targetGroup {
-	return slices.DeleteFunc(sortedValues(c.targetGroups), func(g *targetGroup) bool { return g.balancer != b })
+	return slices.DeleteFunc(simkit.SortedValues(c.targetGroups), func(g *targetGroup) bool { return g.balancer != b })
 }
 
 func renderTargetGroups(groups ...*targetGroup) elements {

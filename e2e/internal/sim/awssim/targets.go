@@ -130,7 +130,7 @@ func (c *Cloud) deregisterTargets(p params) (elements, error) {
 	g, endpoints, err := c.readTargets(p, true)
 	for _, e := range endpoints {
 		if t := g.find(e); t != nil {
-			t.deregister(c.now.Add(c.draw(c.delays.deregistration)), c.now.Add(seconds(g.attributes.number(deregistrationDelay))))
+			t.deregister(c.now.Add(c.delays.deregistration.Draw(c.random)), c.now.Add(seconds(g.attributes.number(deregistrationDelay))))
 		}
 	}
 	return nil, err

@@ -11,13 +11,14 @@ import (
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simtest"
 )
 
 const unhealthy = "unhealthy Target.FailedHealthChecks"
 
 func (a *account) awaitReport(want ...sim.Target) {
 	a.t.Helper()
-	eventually(a.t, "the report shows the targets", func() bool { return slices.Equal(a.Report().LoadBalancers[0].Targets, want) })
+	simtest.Eventually(a.t, "the report shows the targets", func() bool { return slices.Equal(a.Report().LoadBalancers[0].Targets, want) })
 }
 
 func TestATargetFollowsItsProbesUntilItIsDeregistered(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 var (
@@ -73,7 +75,7 @@ func (s *subnet) balancerAddress() netip.Addr {
 
 // nodeSubnet is a zone's usable private subnet.
 func (c *Cloud) nodeSubnet(zone string) *subnet {
-	for _, s := range slices.Backward(sortedValues(c.subnets)) {
+	for _, s := range slices.Backward(simkit.SortedValues(c.subnets)) {
 		if s.zone == zone && !s.public {
 			return s
 		}
@@ -90,36 +92,4 @@ func (c *Cloud) vpcBlocks() []netip.Prefix {
 
 func zoneID(zone string) string {
 	return fmt.Sprintf("use1-az%d", slices.Index(zones, zone)+1)
-}
-
-// addressPool hands out addresses in rotation, so that a replaced balancer does
-// not get its old address back and pass for the same one.
-type addressPool struct {
-	prefix netip.Prefix
-	last   netip.Addr
-	taken  []netip.Addr
-}
-
-// take returns n addresses, or none if the pool has fewer.
-func (p *addressPool) take(n int) ([]netip.Addr, bool) {
-	// The first and the last address of the prefix are not used.
-	if size := 1<<(32-p.prefix.Bits()) - 2; len(p.taken)+n > size {
-		return nil, false
-	}
-	var addresses []netip.Addr
-	for len(addresses) < n {
-		p.last = p.last.Next()
-		if !p.prefix.Contains(p.last.Next()) {
-			p.last = p.prefix.Addr().Next()
-		}
-		if !slices.Contains(p.taken, p.last) {
-			p.taken = append(p.taken, p.last)
-			addresses = append(addresses, p.last)
-		}
-	}
-	return addresses, true
-}
-
-func (p *addressPool) release(address netip.Addr) {
-	p.taken = slices.DeleteFunc(p.taken, func(a netip.Addr) bool { return a == address })
 }

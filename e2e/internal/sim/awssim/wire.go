@@ -125,10 +125,6 @@ func convert[T, U any](values []T, f func(T) U) []U {
 
 func sortedKeys[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
 
-func sortedValues[T any](m map[string]T) []T {
-	return convert(sortedKeys(m), func(key string) T { return m[key] })
-}
-
 // lookUp resolves every key, or fails for the first that it cannot.
 func lookUp[T any](keys []string, find func(string) (T, error)) ([]T, error) {
 	var found []T
