@@ -15,9 +15,9 @@ import (
 
 // awaitProbes lets the probers of a node take so many more turns each.
 func (top *topology) awaitProbes(n *node, rounds int32) {
-	top.account.t.Helper()
+	top.t.Helper()
 	enough := n.Probes.Load() + 4*rounds
-	simtest.Eventually(top.account.t, "more probes arrive", func() bool { return n.Probes.Load() >= enough })
+	simtest.Eventually(top.t, "more probes arrive", func() bool { return n.Probes.Load() >= enough })
 }
 
 func TestRootAnUnhealthyTargetsConnectionsAreResetByDefault(t *testing.T) {

@@ -48,6 +48,6 @@ func (top *topology) startNode() *node {
 }
 
 func (top *topology) awaitStates(node1, node2 sim.TargetState) {
-	top.account.t.Helper()
+	top.t.Helper()
 	top.awaitReport(sim.Target{Node: "node1", State: node1}, sim.Target{Node: "node2", State: node2})
 }
