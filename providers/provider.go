@@ -36,7 +36,8 @@ type Provider interface {
 	// ErrNotFound if there is no balancer.
 	Observe(ctx context.Context, owner Owner) (Observation, error)
 
-	// List returns every Owner for which this cluster holds any resource.
+	// List returns every Owner for which this cluster holds any resource. One
+	// whose name the cloud no longer has comes with its UID alone.
 	List(ctx context.Context) ([]Owner, error)
 
 	// Delete removes all that the Owner holds. What is already gone counts as

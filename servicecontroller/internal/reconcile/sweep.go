@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,6 +47,10 @@ func (r *Reconciler) sweepPeriodically(ctx context.Context) {
 func stillWanted(service *corev1.Service) bool { return claim.Of(service, true) != claim.None }
 
 func (r *Reconciler) confirmOrphan(ctx context.Context, owner providers.Owner) bool {
+	if owner.Name == "" {
+		services, err := r.config.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(services.Items, func(s corev1.Service) bool { return s.UID == owner.UID })
+	}
 	service, err := r.config.Client.CoreV1().Services(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	return apierrors.IsNotFound(err) || err == nil && (service.UID != owner.UID || !stillWanted(service))
 }
