@@ -49,6 +49,15 @@ func (v *Verdict) Covers(nodePorts []int32) bool {
 	return v != nil && slices.ContainsFunc(nodePorts, func(port int32) bool { return slices.Contains(v.TrafficPorts, port) })
 }
 
+// CoversBalancer is Covers for a balancer that may have no node ports, and is
+// then known by its own addresses.
+func (v *Verdict) CoversBalancer(nodePorts []int32, addresses []netip.AddrPort) bool {
+	if v == nil || len(nodePorts) > 0 {
+		return v.Covers(nodePorts)
+	}
+	return slices.ContainsFunc(addresses, func(address netip.AddrPort) bool { return slices.Contains(v.TrafficAddresses, address) })
+}
+
 // VerdictOn returns the verdict stored on the node, or nil if there is none.
 func VerdictOn(node *corev1.Node) (*Verdict, error) {
 	text, found := node.Annotations[VerdictAnnotation]

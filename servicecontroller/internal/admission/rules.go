@@ -42,12 +42,8 @@ func isDrained(node *corev1.Node) bool {
 
 // needs reports whether evicting the pod now would fail requests that waiting can save.
 func (l localService) needs(node *corev1.Node, pod *corev1.Pod, now time.Time) bool {
-	var nodePorts []int32
-	for _, port := range l.service.Spec.Ports {
-		nodePorts = append(nodePorts, port.NodePort)
-	}
 	// A verdict that cannot be read has released nothing.
-	if verdict, _ := healthprobe.VerdictOn(node); verdict.Covers(nodePorts) {
+	if verdict, _ := healthprobe.VerdictOn(node); verdict.CoversBalancer(endpoints.Entrances(l.service)) {
 		return now.Before(verdict.ObeyedBy) || healthprobe.Condition(node, healthprobe.ConditionFlows).Reason == healthprobe.ReasonNewFlows
 	}
 	if slices.ContainsFunc(l.ready, func(e endpoints.Endpoint) bool { return e.Node != node.Name }) {

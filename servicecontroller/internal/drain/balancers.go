@@ -105,8 +105,13 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 		b.service, t.tracked[owner] = service, b
 
 		planned := balancerOf(service, t.config.ProbePort)
-		if b.seen != nil {
+		nodePorts := planned.NodePorts
+		if b.seen != nil && len(nodePorts)+len(planned.Addresses) > 0 {
 			planned.Observation, planned.ObservedAt, planned.Dismissed = *b.seen, b.seenAt, maps.Clone(b.dismissed)
+			if len(planned.NodePorts) == 0 {
+				// A passthrough balancer knows none, but verdicts know it by them.
+				planned.NodePorts = nodePorts
+			}
 		} else if b.missing || len(service.Status.LoadBalancer.Ingress) == 0 {
 			// One that has not been read yet matters only if it may have clients.
 			continue

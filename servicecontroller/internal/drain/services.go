@@ -1,10 +1,7 @@
 package drain
 
 import (
-	"net/netip"
-
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
@@ -19,15 +16,6 @@ func balancerOf(service *corev1.Service, probePort int32) plan.Balancer {
 	if b.Local {
 		b.ProbePort = service.Spec.HealthCheckNodePort
 	}
-	for _, port := range service.Spec.Ports {
-		if port.NodePort != 0 {
-			b.NodePorts = append(b.NodePorts, port.NodePort)
-		}
-		for _, ingress := range service.Status.LoadBalancer.Ingress {
-			if ip, err := netip.ParseAddr(ingress.IP); err == nil && ptr.Deref(ingress.IPMode, "") != corev1.LoadBalancerIPModeProxy {
-				b.Addresses = append(b.Addresses, netip.AddrPortFrom(ip, uint16(port.Port)))
-			}
-		}
-	}
+	b.NodePorts, b.Addresses = endpoints.Entrances(service)
 	return b
 }

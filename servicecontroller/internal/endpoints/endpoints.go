@@ -2,7 +2,6 @@
 package endpoints
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -54,7 +53,3 @@ func (i Index) Ready(namespace, service string) []Endpoint {
 	}
 	return ready
 }
-
-// IsLocal reports whether the Service's balancer uses only nodes with endpoints.
-// A NodePort Service has no port on which a balancer could learn which they are.
-func IsLocal(service *corev1.Service) bool { return service.Spec.HealthCheckNodePort != 0 }

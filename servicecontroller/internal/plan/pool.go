@@ -64,7 +64,7 @@ func (p *pool) add(node *Node, inUse bool) {
 	p.seats = append(p.seats, s)
 	p.empty = p.empty && !s.registered()
 	if node.Rank != healthprobe.RankNone {
-		s.released = node.Last.Verdict.Covers(p.balancer.NodePorts)
+		s.released = node.Last.Verdict.CoversBalancer(p.balancer.NodePorts, p.balancer.Addresses)
 		p.leaving = append(p.leaving, s)
 	}
 }
