@@ -41,6 +41,7 @@ func parseFlags(args []string) (options, error) {
 	notices := flags.String("notices", string(agent.NoticesAuto), "`cloud` to ask for termination notices: auto (by the Node's providerID), off, aws, gcp or azure")
 	flags.StringVar(&o.agent.MetadataEndpoint, "metadata-endpoint", "", "`URL` of the metadata service (default: the cloud's own)")
 	actAlone := flags.String("act-alone", string(agent.ActAloneAlways), "`when` to fail probes on a notice that no controller answers: always, never or except-aws")
+	vipPorts := flags.String("vip-probe-ports", "30000-32767", "`range` of node ports on which a Google Cloud node takes probes addressed to a balancer, or off")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` to use instead of the pod's service account")
 	verbosity := flags.StringP("v", "v", "0", "log `level`")
 	flags.BoolVar(&o.hold, "hold", false, "only wait for SIGTERM or SIGINT, as the hold pod does")
@@ -64,6 +65,7 @@ func parseFlags(args []string) (options, error) {
 	o.agent.Notices = oneOf(&found, "notices", *notices, agent.NoticesAuto, agent.NoticesOff, agent.NoticesAWS, agent.NoticesGCP, agent.NoticesAzure)
 	found.checkEndpoint("metadata-endpoint", o.agent.MetadataEndpoint)
 	o.agent.ActAlone = oneOf(&found, "act-alone", *actAlone, agent.ActAloneAlways, agent.ActAloneNever, agent.ActAloneExceptAWS)
+	o.agent.VIPProbePorts = found.portRange("vip-probe-ports", *vipPorts)
 	o.verbosity = int(found.number("v", *verbosity, 0))
 	if o.agent.Port != 0 && o.agent.Port == o.agent.KubeProxyPort {
 		found.add("--port and --kube-proxy-port are both %d: give the agent a port of its own", o.agent.Port)
@@ -129,4 +131,17 @@ func (m *mistakes) number(flag, value string, least uint64) uint16 {
 		return 0
 	}
 	return uint16(n)
+}
+
+func (m *mistakes) portRange(flag, value string) agent.PortRange {
+	if value == "off" {
+		return agent.PortRange{}
+	}
+	from, to, _ := strings.Cut(value, "-")
+	first, firstErr := strconv.ParseUint(from, 10, 16)
+	last, lastErr := strconv.ParseUint(to, 10, 16)
+	if firstErr != nil || lastErr != nil || first < 1 || first > last {
+		m.add("--%s=%q: must be the cluster's node port range, such as 30000-32767, or off", flag, value)
+	}
+	return agent.PortRange{First: uint16(first), Last: uint16(last)}
 }

@@ -13,7 +13,7 @@ func TestTwoFlagsAreEnough(t *testing.T) {
 	got, err := parseFlags([]string{"--node-name", "node1", "--lease-namespace=system", "-v", "2"})
 	want := agent.Config{
 		NodeName: "node1", Port: 10356, KubeProxyPort: 10256, LeaseNamespace: "system", LeaseName: "lameduck",
-		Notices: "auto", ActAlone: "always",
+		Notices: "auto", ActAlone: "always", VIPProbePorts: agent.PortRange{First: 30000, Last: 32767},
 	}
 	if err != nil || got.agent != want || got.verbosity != 2 {
 		t.Errorf("got %+v at level %d, %v", got.agent, got.verbosity, err)
@@ -31,6 +31,7 @@ func TestEveryMistakeIsListedOnce(t *testing.T) {
 			`--notices="gce"`, `--metadata-endpoint="localhost:80"`, `--act-alone="true"`,
 		},
 		"--node-name=a --lease-namespace=b --metadata-endpoint=http://localhost/?a": {"no user, query"},
+		"--node-name=a --lease-namespace=b --vip-probe-ports=32767-30000":           {"node port range"},
 		"--hold --forever": {"--forever is not"},
 		"--node-name=a --lease-namespace=b --port=10256":                 {"both 10256"},
 		"--node-name=a --lease-namespace=b --port=0 --kube-proxy-port=0": {`--port="0"`, `--kube-proxy-port="0"`},

@@ -2,8 +2,8 @@
 
 // Package agent is the node health agent. While the controller's verdict says
 // that its node is leaving, it fails the balancers' probes in kube-proxy's
-// place and reports the flows that remain. It also reports the cloud's
-// termination notices.
+// place and reports the flows that remain. It also answers for pods that hand
+// over to their replacements, and reports the cloud's termination notices.
 package agent
 
 import (
@@ -41,6 +41,7 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 		client:    client,
 		kubeProxy: kubeProxy,
 		answers:   answer.NewHandler(kubeProxy, int32(config.KubeProxyPort)),
+		vip:       vipRelay{ports: config.VIPProbePorts},
 		table:     redirect.New(config.Port),
 		notices:   notices{config: config, publisher: notice.NewPublisher(client), readings: make(chan notice.Reading)},
 		scaleDown: autoscaler.Deadline{Lift: func(ctx context.Context) error { return client.LiftAutoscalerDelay(ctx, config.NodeName) }},
@@ -61,6 +62,7 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 	group.Go(func() error { loop.notices.publisher.Run(ctx); return nil })
 	group.Go(func() error {
 		defer loop.notices.polling.Wait()
+		defer loop.vip.running.Wait()
 		defer stopServing()
 		return loop.run(ctx, events)
 	})

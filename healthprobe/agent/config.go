@@ -5,7 +5,7 @@ package agent
 // DefaultPort is where the agent listens unless told otherwise.
 const DefaultPort = 10356
 
-// Config says where an agent runs. Every field but MetadataEndpoint is required.
+// Config says where an agent runs. Only MetadataEndpoint and VIPProbePorts are optional.
 type Config struct {
 	// NodeName names the Node of this machine.
 	NodeName string
@@ -21,7 +21,13 @@ type Config struct {
 	MetadataEndpoint string
 	// ActAlone says where the agent fails probes on a notice that no controller answers.
 	ActAlone ActAlone
+	// VIPProbePorts are the ports on which a Google Cloud node takes probes that
+	// are addressed to a balancer. The zero value is none.
+	VIPProbePorts PortRange
 }
+
+// PortRange includes both its ends.
+type PortRange struct{ First, Last uint16 }
 
 // Notices is a source of termination notices.
 type Notices string

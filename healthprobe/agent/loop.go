@@ -5,11 +5,13 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/answer"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/autoscaler"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/cluster"
@@ -31,6 +33,8 @@ type loop struct {
 	reporter  *flows.Reporter
 	notices   notices
 	scaleDown autoscaler.Deadline
+	vip       vipRelay
+	orders    orders
 
 	evidence honour.Evidence
 	// node is nil while the Node does not exist. The evidence keeps its last state.
@@ -63,24 +67,30 @@ func (l *loop) run(ctx context.Context, events <-chan cluster.NodeEvent) error {
 		now := time.Now()
 		l.evidence = l.evidence.WithNotice(l.notices.update(l.node, now), now)
 		decision := l.evidence.Decide(now)
-		refresh = l.nextRefresh(decision, now)
+		orders, garbled := l.evidence.Orders(now, int32(l.config.KubeProxyPort))
+		l.orders.log(orders, garbled)
+		refresh = l.nextRefresh(decision, orders, now)
 		if decision.DependsOnLeader() && !now.Before(l.leaseDue) {
 			l.leaseDue = now.Add(honour.LeaseInterval)
 			go l.readLease(ctx, renewals)
 		}
-		l.apply(decision, l.evidence.Alone(now, int32(l.config.KubeProxyPort)))
+		l.apply(decision, l.evidence.Alone(now, int32(l.config.KubeProxyPort)), orders)
 	}
 }
 
 // nextRefresh returns nil while time alone can change nothing.
-func (l *loop) nextRefresh(decision honour.Decision, now time.Time) <-chan time.Time {
+func (l *loop) nextRefresh(decision honour.Decision, orders []healthprobe.Order, now time.Time) <-chan time.Time {
+	if !decision.DependsOnLeader() && l.notices.standing.Reason == "" && len(orders) == 0 {
+		return nil
+	}
+	wait := redirect.RefreshInterval
 	if due := l.evidence.AnswerDue(); due.After(now) {
-		return time.After(min(redirect.RefreshInterval, due.Sub(now)))
+		wait = min(wait, due.Sub(now))
 	}
-	if decision.DependsOnLeader() || l.notices.standing.Reason != "" {
-		return time.After(redirect.RefreshInterval)
+	for _, order := range orders {
+		wait = min(wait, order.Until.Sub(now))
 	}
-	return nil
+	return time.After(wait)
 }
 
 func (l *loop) observe(ctx context.Context, event cluster.NodeEvent) {
@@ -96,6 +106,7 @@ func (l *loop) observe(ctx context.Context, event cluster.NodeEvent) {
 		l.evidence = l.evidence.WithWatchedNode(event.Node, time.Now())
 	}
 	l.notices.observe(ctx, event.Node)
+	l.vip.observe(ctx, event.Node)
 	l.kubeProxy.SetNode(event.Node)
 	l.answers.SetReady()
 }
@@ -111,7 +122,7 @@ func (l *loop) readLease(ctx context.Context, renewals chan<- time.Time) {
 	}
 }
 
-func (l *loop) apply(decision honour.Decision, alone []int32) {
+func (l *loop) apply(decision honour.Decision, alone []int32, orders []healthprobe.Order) {
 	var ports []int32
 	var reason string
 	if verdict := decision.Verdict; verdict != nil {
@@ -120,8 +131,11 @@ func (l *loop) apply(decision honour.Decision, alone []int32) {
 		ports = alone
 		reason = fmt.Sprintf("node is under the cloud's termination notice (%s) and no controller has answered", l.notices.standing.Reason)
 	}
-	l.answers.Fail(ports, reason)
-	err := l.table.Apply(ports)
+	l.answers.Tell(ports, reason, orders)
+	err := l.table.Apply(slices.Concat(ports, portsOf(orders)))
+	if err == nil {
+		l.orders.takeOver(portsOf(orders))
+	}
 	l.log(decision, ports, err)
 
 	// Just after a start, the previous agent's report stands until the Lease is read.

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ const (
 var agentConfig = agent.Config{
 	NodeName: "node1", Port: agent.DefaultPort, KubeProxyPort: healthprobe.DefaultPort,
 	LeaseNamespace: "lameduck-system", LeaseName: healthprobe.DefaultLeaseName,
-	MetadataEndpoint: "http://" + metadataAddress,
+	MetadataEndpoint: "http://" + metadataAddress, VIPProbePorts: agent.PortRange{First: 30000, Last: 32767},
 }
 
 func TestMain(m *testing.M) {
@@ -79,6 +80,7 @@ type rig struct {
 	notices        agent.Notices
 	actAlone       agent.ActAlone
 	kubeProxy      *http.Server
+	noEndpoints    atomic.Bool
 	agent          *os.Process
 	// exited is closed when the agent has ended, with exitErr.
 	exited  chan struct{}
@@ -96,7 +98,7 @@ func newRig(t testing.TB) *rig {
 	r.apiURL = "http://" + listener.Addr().String()
 	r.apiHTTP = r.serve(r.api.handler(), listener)
 	r.serve(r.metadata, r.node.Listen(metadataAddress))
-	r.kubeProxy = r.serve(http.HandlerFunc(kubeProxy),
+	r.kubeProxy = r.serve(http.HandlerFunc(r.answerAsKubeProxy),
 		r.node.Listen(hostPort("", healthprobe.DefaultPort)),
 		r.node.Listen(hostPort("", otherPort)),
 		r.node.Listen(hostPort(testnet.NodeIPv4, servicePort)),
@@ -113,11 +115,15 @@ func (r *rig) serve(handler http.Handler, listeners ...net.Listener) *http.Serve
 	return server
 }
 
-func kubeProxy(w http.ResponseWriter, r *http.Request) {
+func (r *rig) answerAsKubeProxy(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	if r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port == healthprobe.DefaultPort {
+	switch {
+	case request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port == healthprobe.DefaultPort:
 		fmt.Fprint(w, `{"lastUpdated":"2026-01-01T00:00:00Z","currentTime":"2026-01-01T00:00:01Z","healthy":true}`)
-	} else {
+	case r.noEndpoints.Load():
+		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprint(w, `{"service":{"namespace":"shop","name":"web"},"localEndpoints":0,"serviceProxyHealthy":true}`)
+	default:
 		fmt.Fprint(w, `{"service":{"namespace":"shop","name":"web"},"localEndpoints":2,"serviceProxyHealthy":true}`)
 	}
 }

@@ -51,7 +51,7 @@ func newStandIn(t *testing.T, status int, body string) *standIn {
 
 func failing(kubeProxyPort int32, ports ...int32) *Handler {
 	handler := NewHandler(kubeproxy.New(), kubeProxyPort)
-	handler.Fail(ports, reason)
+	handler.Tell(ports, reason, nil)
 	return handler
 }
 
@@ -131,7 +131,7 @@ func TestLivezIsKubeProxysOwnAnswer(t *testing.T) {
 func TestAProbeUnderWayWhenTheAgentStepsOutGetsKubeProxysAnswer(t *testing.T) {
 	service := newStandIn(t, http.StatusOK, serviceBody)
 	handler := failing(1, service.port)
-	handler.Fail(nil, "")
+	handler.Tell(nil, "", nil)
 	if got := redirected(handler, service.port, "/"); got.Code != http.StatusOK || got.Header().Get(weightHeader) != "2" {
 		t.Errorf("got %d %v", got.Code, got.Header())
 	}

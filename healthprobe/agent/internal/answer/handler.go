@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/kubeproxy"
 )
 
@@ -23,47 +24,32 @@ type Handler struct {
 	ready         atomic.Bool
 
 	mu sync.Mutex
-	// failing holds the reason for each port that fails. A port that failed once
-	// stays, with no reason, for the probes under way when the agent steps out.
-	failing map[int32]string
+	// A port stays in stances for good, for the probes under way when the agent steps out.
+	stances map[int32]stance
+	told    chan struct{}
 }
 
 // NewHandler returns a handler that is not ready and fails no port.
 func NewHandler(kubeProxy *kubeproxy.Client, kubeProxyPort int32) *Handler {
-	return &Handler{kubeProxy: kubeProxy, kubeProxyPort: kubeProxyPort, failing: map[int32]string{}}
+	return &Handler{kubeProxy: kubeProxy, kubeProxyPort: kubeProxyPort, stances: map[int32]stance{}, told: make(chan struct{})}
 }
 
 // SetReady makes /readyz pass.
 func (h *Handler) SetReady() { h.ready.Store(true) }
-
-// Fail makes probes of exactly these ports fail, for a reason that is not empty.
-func (h *Handler) Fail(ports []int32, reason string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for port := range h.failing {
-		h.failing[port] = ""
-	}
-	for _, port := range ports {
-		h.failing[port] = reason
-	}
-}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var port int32
 	if address, ok := r.Context().Value(http.LocalAddrContextKey).(redirectedAddr); ok {
 		port = int32(address.Port)
 	}
-	h.mu.Lock()
-	reason, known := h.failing[port]
-	h.mu.Unlock()
-
+	_, known, _ := h.stanceOn(port)
 	switch {
 	case !known:
 		h.serveOwn(w, r)
 	case port != h.kubeProxyPort:
-		h.serveProbe(w, port, reason, leavingService)
+		h.serveProbe(w, port, leavingService)
 	case r.URL.Path == kubeproxy.Healthz:
-		h.serveProbe(w, port, reason, leavingNode)
+		h.serveProbe(w, port, leavingNode)
 	case r.URL.Path == kubeproxy.Livez:
 		passOn(w, h.kubeProxy.Ask(port, kubeproxy.Livez))
 	default:
@@ -87,13 +73,28 @@ type fields = map[string]json.RawMessage
 // leaving turns kube-proxy's fields, or nil, into those of a node that leaves.
 type leaving func(http.Header, fields) fields
 
-func (h *Handler) serveProbe(w http.ResponseWriter, port int32, reason string, leave leaving) {
+func (h *Handler) serveProbe(w http.ResponseWriter, port int32, leave leaving) {
 	own := h.kubeProxy.Ask(port, kubeproxy.Healthz)
-	if reason == "" {
-		passOn(w, own)
-		return
+	body := own.Fields()
+	s, _, _ := h.stanceOn(port)
+	if s.answer == healthprobe.AnswerStandBy && lacksOnlyEndpoints(body) {
+		s = h.awaitOrder(port)
 	}
-	fail(w, leave(w.Header(), own.Fields()), reason)
+	switch {
+	case s.answer == healthprobe.AnswerFail:
+		fail(w, leave(w.Header(), body), s.reason)
+	case s.answer == healthprobe.AnswerPass && lacksOnlyEndpoints(body):
+		// A weight of 0 would send nothing here.
+		w.Header().Set(weightHeader, "1")
+		respond(w, http.StatusOK, body, s.reason)
+	default:
+		passOn(w, own)
+	}
+}
+
+// lacksOnlyEndpoints is false of a stale kube-proxy, whose rules cannot be trusted.
+func lacksOnlyEndpoints(body fields) bool {
+	return string(body["localEndpoints"]) == "0" && string(body["serviceProxyHealthy"]) != "false"
 }
 
 func leavingNode(_ http.Header, body fields) fields {
@@ -118,10 +119,14 @@ func silentProxy() fields {
 }
 
 func fail(w http.ResponseWriter, body fields, reason string) {
+	respond(w, http.StatusServiceUnavailable, body, reason)
+}
+
+func respond(w http.ResponseWriter, status int, body fields, reason string) {
 	body["reason"] = encode(reason)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(http.StatusServiceUnavailable)
+	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 }
 

@@ -18,7 +18,7 @@ const (
 	maxConnections = 512
 	maxHeaderBytes = 4 << 10
 	readTimeout    = 2 * time.Second
-	writeTimeout   = 2 * time.Second
+	writeTimeout   = 2*time.Second + standByWait
 	shutdownGrace  = time.Second
 )
 

@@ -1,7 +1,8 @@
 //go:build linux
 
-// Package redirect sends other hosts' probes to the agent with nftables, in a
-// way that ends by itself when the agent dies or freezes.
+// Package redirect steers other hosts' probes with nftables: to the agent, in a
+// way that ends by itself when the agent dies or freezes, and from a balancer's
+// address to the node's.
 package redirect
 
 import (

@@ -20,6 +20,14 @@ const (
 
 var table = &nftables.Table{Family: nftables.TableFamilyINet, Name: tableName}
 
+var (
+	destinationPort = &expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2, DestRegister: 1}
+	toThisHost      = []expr.Any{
+		&expr.Fib{FlagDADDR: true, ResultADDRTYPE: true, Register: 1},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL)},
+	}
+)
+
 // addRules queues the table's contents and returns its set:
 //
 //	set ports { type inet_service; timeout 3s }
@@ -43,19 +51,17 @@ func addRules(conn *nftables.Conn, target uint16, elements []nftables.SetElement
 	toProbePort := []expr.Any{
 		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte{unix.IPPROTO_TCP}},
-		&expr.Payload{Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2, DestRegister: 1},
+		destinationPort,
 		&expr.Lookup{SourceRegister: 1, SetName: ports.Name, SetID: ports.ID},
 	}
 	addChain := func(name string, kind nftables.ChainType, hook *nftables.ChainHook, then ...expr.Any) {
 		chain := conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: kind, Hooknum: hook, Priority: nftables.ChainPriorityRef(beforeKubeProxy)})
 		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: slices.Concat(toProbePort, then)})
 	}
-	addChain("steer", nftables.ChainTypeNAT, nftables.ChainHookPrerouting,
-		&expr.Fib{FlagDADDR: true, ResultADDRTYPE: true, Register: 1},
-		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL)},
+	addChain("steer", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, append(slices.Clone(toThisHost),
 		&expr.Immediate{Register: 1, Data: binaryutil.BigEndian.PutUint16(target)},
 		&expr.Redir{RegisterProtoMin: 1, Flags: unix.NF_NAT_RANGE_PROTO_SPECIFIED},
-	)
+	)...)
 	addChain("stragglers", nftables.ChainTypeFilter, nftables.ChainHookInput,
 		&expr.Meta{Key: expr.MetaKeyIIF, Register: 1},
 		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: binaryutil.NativeEndian.PutUint32(loopbackIndex)},

@@ -83,6 +83,34 @@ func (h Host) configure(name string, prefixes ...string) {
 	Must(h.t, handle.LinkSetUp(link))
 }
 
+// AddAddress gives the host one more address.
+func (h Host) AddAddress(address netip.Addr) {
+	h.configure("eth0", netip.PrefixFrom(address, address.BitLen()).String())
+}
+
+// AddRoute says that the address is on the link, or with local that it is the
+// host's although no interface has it.
+func (h Host) AddRoute(address netip.Addr, local bool) {
+	Must(h.t, h.Do(func() error {
+		link, err := netlink.LinkByName("eth0")
+		if err != nil {
+			return err
+		}
+		route := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: netlink.NewIPNet(address.AsSlice()), Scope: netlink.SCOPE_LINK}
+		if local {
+			route.Type, route.Table, route.Scope = unix.RTN_LOCAL, unix.RT_TABLE_LOCAL, netlink.SCOPE_HOST
+		}
+		return netlink.RouteAdd(route)
+	}))
+}
+
+// AddGateway routes the address by way of another host.
+func (h Host) AddGateway(address netip.Addr, via string) {
+	Must(h.t, h.Do(func() error {
+		return netlink.RouteAdd(&netlink.Route{Dst: netlink.NewIPNet(address.AsSlice()), Gw: net.ParseIP(via)})
+	}))
+}
+
 // Do runs f on the host. Sockets and processes that it makes stay there.
 func (h Host) Do(f func() error) error {
 	return onSpareThread(func() error {
@@ -118,13 +146,18 @@ func (h Host) Listen(address string) (listener net.Listener) {
 }
 
 // Dial connects from the host to an IP address and port.
-func (h Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func (h Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return h.DialFrom(ctx, nil, network, address)
+}
+
+// DialFrom is Dial from a chosen address.
+func (h Host) DialFrom(ctx context.Context, source net.Addr, network, address string) (conn net.Conn, err error) {
 	// A name would be dialled on another thread, outside the namespace.
 	if _, err := netip.ParseAddrPort(address); err != nil {
 		return nil, err
 	}
 	err = h.Do(func() (err error) {
-		conn, err = (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+		conn, err = (&net.Dialer{Timeout: 5 * time.Second, LocalAddr: source}).DialContext(ctx, network, address)
 		return err
 	})
 	return conn, err
