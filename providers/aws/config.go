@@ -70,8 +70,8 @@ func ParseConfig(reader io.Reader) (Config, error) {
 	if reader == nil {
 		return Config{}, nil
 	}
-	var found configMistakes
-	file := readConfigFile(reader, &found)
+	var file configFile
+	found := configMistakes(configFormat.Read(reader, &file))
 	config := found.global(file.Global)
 	config.tuning = found.tuning(file.Lameduck)
 	config.endpoints = found.endpoints(file.ServiceOverride)
