@@ -1,0 +1,233 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
+)
+
+const (
+	maxBatch = 500
+	// maxInternalTargets is how many backends an internal balancer uses. It would
+	// accept more and report them healthy, but send them nothing.
+	maxInternalTargets = 250
+	// attachPatience bounds how long an attach keeps the Service's next removal
+	// waiting. After that Observe follows it.
+	attachPatience = 3 * time.Second
+)
+
+func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, targets []providers.Target) error {
+	b, done := p.open(owner)
+	defer done()
+	return b.targeting.with(ctx, func() error {
+		return (&retargeting{balancer: b, machines: &p.machines, failures: map[providers.Instance]error{}}).run(ctx, targets)
+	})
+}
+
+// retargeting is one call of SetTargets.
+type retargeting struct {
+	*balancer
+	machines *machines
+
+	mu       sync.Mutex
+	failures map[providers.Instance]error
+}
+
+func (r *retargeting) run(ctx context.Context, targets []providers.Target) error {
+	removing, adding := pace.WithPriority(ctx, pace.RemovingTargets), pace.WithPriority(ctx, pace.AddingTargets)
+	if _, _, warm := r.memory.recall(); !warm {
+		if err := r.read(removing); err != nil {
+			return explain(err)
+		}
+	}
+	diff := r.memory.difference(targets)
+	r.writeAll(removing, diff.detach, true)
+	r.writeAll(adding, r.place(adding, diff), false)
+
+	var errs []error
+	for _, instance := range slices.Sorted(maps.Keys(r.failures)) {
+		if errors.Is(r.failures[instance], providers.ErrNotFound) {
+			return providers.ErrNotFound
+		}
+		errs = append(errs, &providers.TargetError{Instance: instance, Err: r.failures[instance]})
+	}
+	return errors.Join(errs...)
+}
+
+func (r *retargeting) fail(err error, instances ...providers.Instance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, instance := range instances {
+		r.failures[instance] = explain(err)
+	}
+}
+
+// holdOff fails the instances, and spares the API a repeat that needs a person or time.
+func (r *retargeting) holdOff(err error, detach bool, instances ...providers.Instance) {
+	r.fail(err, instances...)
+	if isRejected(err) || reasonOf(explain(err)) != "" {
+		for _, instance := range instances {
+			r.memory.refused.Fail(attempt{instance: instance, detach: detach}, explain(err), time.Now())
+		}
+	}
+}
+
+// due drops the instances that were refused a moment ago, and reports that again.
+func (r *retargeting) due(instances []providers.Instance, detach bool) []providers.Instance {
+	return slices.DeleteFunc(instances, func(instance providers.Instance) bool {
+		err := r.memory.refused.Check(attempt{instance: instance, detach: detach}, time.Now())
+		if err != nil {
+			r.fail(err, instance)
+		}
+		return err != nil
+	})
+}
+
+// place finds a linked group for each instance that is to be attached.
+func (r *retargeting) place(ctx context.Context, diff difference) map[groupKey][]providers.Instance {
+	instances := r.due(diff.attach, false)
+	if len(instances) == 0 {
+		return nil
+	}
+	found, err := r.machines.find(ctx, instances)
+	if err != nil {
+		r.fail(err, instances...)
+		return nil
+	}
+	known, linked, _ := r.memory.recall()
+	placed, missing, count := map[groupKey][]providers.Instance{}, map[groupKey]string{}, diff.staying
+	for _, instance := range instances {
+		switch machine := found[instance]; {
+		case machine.err != nil:
+			r.fail(machine.err, instance)
+		case known.internal && count >= maxInternalTargets:
+			r.fail(refuse(providers.ReasonQuotaExceeded, "an internal balancer uses at most %d nodes", maxInternalTargets), instance)
+		default:
+			count++
+			key := groupKey{zone: zoneOf(instance), name: r.groupName(machine.subnet)}
+			if placed[key] = append(placed[key], instance); !slices.Contains(linked, key) {
+				missing[key] = machine.subnet
+			}
+		}
+	}
+	if len(missing) > 0 {
+		for key, err := range r.addGroups(ctx, missing) {
+			if err != nil {
+				r.holdOff(err, false, placed[key]...)
+				delete(placed, key)
+			}
+		}
+	}
+	return placed
+}
+
+func (r *retargeting) writeAll(ctx context.Context, changes map[groupKey][]providers.Instance, detach bool) {
+	var running sync.WaitGroup
+	for key, instances := range changes {
+		for batch := range slices.Chunk(r.memory.outstanding(key, r.due(instances, detach), detach), maxBatch) {
+			running.Go(func() { r.writeBatch(ctx, key, batch, detach) })
+		}
+	}
+	running.Wait()
+}
+
+// writeBatch lists the group if the API rejects the batch, since the usual cause
+// is that some of it is done already.
+func (r *retargeting) writeBatch(ctx context.Context, key groupKey, batch []providers.Instance, detach bool) {
+	err := r.write(ctx, key, batch, detach)
+	if isRejected(err) {
+		l, listErr := r.cloud.listEndpoints(ctx, key)
+		if listErr != nil {
+			r.memory.expire()
+			r.fail(cmp.Or(r.read(ctx), err), batch...)
+			return
+		}
+		r.memory.noteGroup(key, l)
+		if left := r.memory.outstanding(key, batch, detach); len(left) < len(batch) {
+			batch, err = left, r.write(ctx, key, left, detach)
+		}
+	}
+	r.isolate(ctx, key, batch, detach, err)
+}
+
+// isolate halves a rejected batch until only the instances at fault are left.
+func (r *retargeting) isolate(ctx context.Context, key groupKey, batch []providers.Instance, detach bool, err error) {
+	switch {
+	case err == nil:
+	case isRejected(err) && len(batch) > 1:
+		for half := range slices.Chunk(batch, (len(batch)+1)/2) {
+			r.isolate(ctx, key, half, detach, r.write(ctx, key, half, detach))
+		}
+	default:
+		if isRejected(err) {
+			r.machines.forget(batch[0])
+		}
+		r.holdOff(err, detach, batch...)
+	}
+}
+
+func (r *retargeting) write(ctx context.Context, key groupKey, batch []providers.Instance, detach bool) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	if detach {
+		// The operation stays open for as long as the endpoints drain.
+		op, err := r.cloud.detach(ctx, key, endpointsOf(batch))
+		if err == nil {
+			r.memory.noteWrite(key, batch, providers.Draining, op)
+		}
+		return err
+	}
+	op, err := r.cloud.attach(ctx, key, endpointsOf(batch))
+	if err != nil {
+		return err
+	}
+	r.memory.noteWrite(key, batch, providers.Pending, op)
+	ctx, cancel := context.WithTimeout(ctx, attachPatience)
+	defer cancel()
+	done, err := op.wait(ctx)
+	if done {
+		r.memory.settle(op, err != nil)
+	}
+	if done || isForbidden(err) {
+		return err
+	}
+	return nil
+}
+
+func endpointsOf(instances []providers.Instance) []*computepb.NetworkEndpoint {
+	endpoints := make([]*computepb.NetworkEndpoint, len(instances))
+	for i, instance := range instances {
+		endpoints[i] = &computepb.NetworkEndpoint{Instance: new(nameIn(string(instance)))}
+	}
+	return endpoints
+}
+
+// attach also cancels the drain of an endpoint that is being detached.
+func (c *cloud) attach(ctx context.Context, key groupKey, endpoints []*computepb.NetworkEndpoint) (*operation, error) {
+	return c.start(ctx, "attach endpoints to "+key.name+" in "+key.zone, func(id *string) (*compute.Operation, error) {
+		return c.groups.AttachNetworkEndpoints(ctx, &computepb.AttachNetworkEndpointsNetworkEndpointGroupRequest{
+			Project: c.project, Zone: key.zone, NetworkEndpointGroup: key.name, RequestId: id,
+			NetworkEndpointGroupsAttachEndpointsRequestResource: &computepb.NetworkEndpointGroupsAttachEndpointsRequest{NetworkEndpoints: endpoints},
+		})
+	})
+}
+
+func (c *cloud) detach(ctx context.Context, key groupKey, endpoints []*computepb.NetworkEndpoint) (*operation, error) {
+	return c.start(ctx, "detach endpoints from "+key.name+" in "+key.zone, func(id *string) (*compute.Operation, error) {
+		return c.groups.DetachNetworkEndpoints(ctx, &computepb.DetachNetworkEndpointsNetworkEndpointGroupRequest{
+			Project: c.project, Zone: key.zone, NetworkEndpointGroup: key.name, RequestId: id,
+			NetworkEndpointGroupsDetachEndpointsRequestResource: &computepb.NetworkEndpointGroupsDetachEndpointsRequest{NetworkEndpoints: endpoints},
+		})
+	})
+}
