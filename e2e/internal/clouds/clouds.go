@@ -13,10 +13,14 @@ import (
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/azuresim"
+	"github.com/lameduck-lb/lameduck/e2e/internal/sim/gcpsim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/haproxy"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/aws"
+	"github.com/lameduck-lb/lameduck/providers/azure"
+	"github.com/lameduck-lb/lameduck/providers/gcp"
 )
 
 // Setting is what a lab gives its cloud.
@@ -30,17 +34,35 @@ type Setting struct {
 	Dir, LogDir string
 	// Kubeconfig exists by the time that the cloud runs.
 	Kubeconfig string
+	// Schema is what FindSchema returned.
+	Schema string
 }
 
 // Cloud is a simulator and the provider that talks to it.
 type Cloud struct {
-	Simulate func(Setting) sim.Cloud
+	// FindSchema, if set, returns the path of the API's description. It needs the
+	// caller's Go toolchain, which the lab's own processes lack.
+	FindSchema func(checkout string) (string, error)
+	Simulate   func(Setting) sim.Cloud
 	// Provide is nil where no controller makes the balancers.
-	Provide func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
+	Provide Provide
 	// SpotWarning is how long a machine lives after its spot notice, or zero if there is none.
 	SpotWarning time.Duration
 	// PreemptsUnwarned says that a machine gets that warning only if it was asked for.
 	PreemptsUnwarned bool
+}
+
+// Provide makes a provider from the text of its cloud config.
+type Provide func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error)
+
+func provide[Config any](parse func(io.Reader) (Config, error), connect func(context.Context, Config, string) (providers.Provider, error)) Provide {
+	return func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error) {
+		config, err := parse(cloudConfig)
+		if err != nil {
+			return nil, err
+		}
+		return connect(ctx, config, cluster)
+	}
 }
 
 var byName = map[string]Cloud{
@@ -49,13 +71,25 @@ var byName = map[string]Cloud{
 		Simulate: func(s Setting) sim.Cloud {
 			return awssim.New(awssim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network})
 		},
-		Provide: func(ctx context.Context, cloudConfig io.Reader, cluster string) (providers.Provider, error) {
-			config, err := aws.ParseConfig(cloudConfig)
-			if err != nil {
-				return nil, err
-			}
-			return aws.New(ctx, config, cluster)
+		Provide: provide(aws.ParseConfig, aws.New),
+	},
+	"azure": {
+		SpotWarning: 30 * time.Second,
+		Simulate: func(s Setting) sim.Cloud {
+			return azuresim.New(azuresim.Options{
+				Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network,
+				Quirks: azuresim.Quirks{DropUnechoedMembers: true, DropInlineAddresses: true},
+			})
 		},
+		Provide: provide(azure.ParseConfig, azure.New),
+	},
+	"gcp": {
+		SpotWarning: 2 * time.Minute, PreemptsUnwarned: true,
+		FindSchema: gcpsim.FindDiscovery,
+		Simulate: func(s Setting) sim.Cloud {
+			return gcpsim.New(gcpsim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network, Discovery: s.Schema})
+		},
+		Provide: provide(gcp.ParseConfig, gcp.New),
 	},
 	"none": {
 		Simulate: func(s Setting) sim.Cloud {

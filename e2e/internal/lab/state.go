@@ -58,6 +58,8 @@ type record struct {
 	Options Options
 	Tools   tools.Tools
 	Cgroups cgroup.Tree
+	// Schema is the path of the description of the cloud's API, where one is needed.
+	Schema string
 }
 
 func (r record) dir() stateDir { return dirOf(r.Options.Name) }

@@ -95,7 +95,7 @@ func supervise(ctx context.Context, r record) error {
 	cloud := kind.Simulate(clouds.Setting{
 		Cluster: clusterName, Timing: r.Options.Timing, Seed: r.Options.Seed,
 		Network: sim.Network{Nodes: nodeRange, Gateway: gateway, Public: publicRange, Private: privateRange, NFT: r.Tools.Path(tools.NFT)},
-		Tools:   r.Tools, Dir: string(r.dir()), LogDir: r.dir().logs(), Kubeconfig: r.dir().kubeconfig(),
+		Tools:   r.Tools, Dir: string(r.dir()), LogDir: r.dir().logs(), Kubeconfig: r.dir().kubeconfig(), Schema: r.Schema,
 	})
 	access := cloud.Access("http://" + cloudAPIAddress.String())
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/cgroup"
 	"github.com/lameduck-lb/lameduck/e2e/internal/child"
+	"github.com/lameduck-lb/lameduck/e2e/internal/clouds"
 	"github.com/lameduck-lb/lameduck/e2e/internal/image"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -59,11 +60,15 @@ func Up(ctx context.Context, checkout Checkout, options Options, progress io.Wri
 	if err != nil {
 		return nil, err
 	}
+	schema, err := findSchema(checkout, options.Cloud)
+	if err != nil {
+		return nil, err
+	}
 	cgroups, err := cgroup.Plan(prefix + options.Name)
 	if err != nil {
 		return nil, err
 	}
-	l := &Lab{record: record{Options: options, Tools: cache, Cgroups: cgroups}, Checkout: checkout}
+	l := &Lab{record: record{Options: options, Tools: cache, Cgroups: cgroups, Schema: schema}, Checkout: checkout}
 	if err := os.MkdirAll(string(l.dir()), 0o700); err != nil {
 		return nil, err
 	}
@@ -77,6 +82,14 @@ func Up(ctx context.Context, checkout Checkout, options Options, progress io.Wri
 		return nil, errors.Join(err, l.Down())
 	}
 	return l, nil
+}
+
+func findSchema(checkout Checkout, cloud string) (string, error) {
+	kind, err := clouds.Named(cloud)
+	if err != nil || kind.FindSchema == nil {
+		return "", err
+	}
+	return kind.FindSchema(string(checkout))
 }
 
 // Detach lets the lab outlive the process that started it.
