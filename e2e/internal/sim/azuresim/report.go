@@ -113,11 +113,7 @@ func (b *balancer) stateOf(r *rule, m member) sim.TargetState {
 	if r.probe != nil && m.admin == adminDown {
 		return sim.Draining
 	}
-	live := byID(b.live.rules, r.id)
-	if live == nil || live.frontend.address != r.frontend.address || value(live.probe).id != value(r.probe).id {
-		return sim.Pending
-	}
-	if deployed, _ := memberAt(b.live.membersOf(live), m.address); deployed.admin != m.admin {
+	if !b.live.has(r, m) || slices.ContainsFunc(b.deployments, func(d deployment) bool { return !d.layout.has(r, m) }) {
 		return sim.Pending
 	}
 	if r.probe == nil || m.admin == adminUp {
@@ -130,4 +126,14 @@ func (b *balancer) stateOf(r *rule, m member) sim.TargetState {
 		return sim.Pending
 	}
 	return sim.Unhealthy
+}
+
+// has reports whether the layout treats the member as the rule does.
+func (l *layout) has(r *rule, m member) bool {
+	same := byID(l.rules, r.id)
+	if same == nil || same.frontend.address != r.frontend.address || value(same.probe).id != value(r.probe).id {
+		return false
+	}
+	listed, ok := memberAt(l.membersOf(same), m.address)
+	return ok && listed.admin == m.admin
 }
