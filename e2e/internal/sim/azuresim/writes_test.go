@@ -77,7 +77,9 @@ func TestUnfinishedOperations(t *testing.T) {
 	a.expect(a.fill(members{}), "RetryableError")
 	a.expect(finish(a.NewLoadBalancersClient().BeginDelete(ctx, group, lbName, nil)), "RetryableError")
 	must(a.beginPut(ctx, layout()))
-	must(first.Poll(ctx)).Body.Close()
+	poll, err := first.Poll(ctx)
+	must(0, err)
+	defer poll.Body.Close()
 	a.expect(code(first.Result(ctx)), "Canceled")
 	equal(t, "the balancer's state", *a.get().Properties.ProvisioningState, network.ProvisioningStateUpdating)
 
