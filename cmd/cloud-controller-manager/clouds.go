@@ -13,6 +13,8 @@ import (
 
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/aws"
+	"github.com/lameduck-lb/lameduck/providers/azure"
+	"github.com/lameduck-lb/lameduck/providers/gcp"
 )
 
 // connector opens a cloud whose config file has been read.
@@ -23,12 +25,21 @@ const drainOnly = "none"
 
 var clouds = map[string]func(io.Reader) (connector, error){
 	drainOnly: func(io.Reader) (connector, error) { return nil, nil },
-	"aws": func(file io.Reader) (connector, error) {
-		config, err := aws.ParseConfig(file)
+	"aws":     configured(aws.ParseConfig, aws.New),
+	"azure":   configured(azure.ParseConfig, azure.New),
+	"gcp":     configured(gcp.ParseConfig, gcp.New),
+}
+
+// configured joins a cloud's two steps, of which the first contacts nothing.
+func configured[Config aws.Config | azure.Config | gcp.Config](
+	parse func(io.Reader) (Config, error), connect func(context.Context, Config, string) (providers.Provider, error),
+) func(io.Reader) (connector, error) {
+	return func(file io.Reader) (connector, error) {
+		config, err := parse(file)
 		return func(ctx context.Context, clusterName string) (providers.Provider, error) {
-			return aws.New(ctx, config, clusterName)
+			return connect(ctx, config, clusterName)
 		}, err
-	},
+	}
 }
 
 func init() {
