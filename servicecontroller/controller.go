@@ -23,6 +23,7 @@ import (
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/reconcile"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/rollout"
 )
 
 // Config is what a Controller works with.
@@ -42,8 +43,10 @@ type Controller struct {
 	config   Config
 	drainer  *drain.Drainer
 	webhooks admission.Webhooks
-	// reconciler is nil in drain-only mode, and holdPods without a template.
+	pods     *rollout.Pods
+	// reconciler and advisor are nil in drain-only mode, and holdPods without a template.
 	reconciler *reconcile.Reconciler
+	advisor    *rollout.Advisor
 	holdPods   *holdpod.Pods
 	synced     []cache.InformerSynced
 }
@@ -65,11 +68,16 @@ func New(config Config) (*Controller, error) {
 		}
 		c.synced = append(c.synced, c.holdPods.HasSynced)
 	}
+	if c.pods, err = rollout.NewPods(config.Client, index); err != nil {
+		return nil, err
+	}
+	if options.GracefulRollouts {
+		c.synced = append(c.synced, c.pods.HasSynced)
+	}
 	c.drainer, err = drain.New(drain.Config{
 		Client: config.Client, Informers: config.Informers, Endpoints: index, Recorder: config.Recorder, Provider: config.Provider,
-		DrainOnly: drain.ForeignSettings{
-			Method: drain.Method(options.DrainOnlyMethod), ProbeReaction: options.DrainOnlyProbeReaction, LabelReaction: options.DrainOnlyLabelReaction,
-		},
+		Pods:            c.pods,
+		DrainOnly:       options.foreign(),
 		Settings:        plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
 		ProbePort:       options.Probe.Port,
 		Signals:         options.signals(),
@@ -84,6 +92,7 @@ func New(config Config) (*Controller, error) {
 	c.webhooks = admission.Webhooks{
 		Client: config.Client, Services: core.Services().Lister(), Endpoints: index, Balances: c.drainer.Balances,
 		HoldPods: c.holdPods, Signals: options.signals(), DrainTimeout: options.DrainTimeout,
+		Rollouts: config.balancers(), Pods: c.pods,
 	}
 	if config.Provider == nil {
 		return c, nil
@@ -99,6 +108,12 @@ func New(config Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.advisor = &rollout.Advisor{
+		Client: config.Client, Recorder: config.Recorder, Balancers: config.balancers(), Pods: c.pods, Offered: options.GracefulRollouts,
+	}
+	if err := c.advisor.Register(config.Informers); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -109,10 +124,13 @@ func (c *Controller) Serve(ctx context.Context) error {
 	if c.holdPods != nil {
 		c.holdPods.Watch(ctx)
 	}
+	if options.GracefulRollouts {
+		c.pods.Watch(ctx)
+	}
 	if options.WebhookService == "" || !cache.WaitForCacheSync(ctx.Done(), c.synced...) {
 		return nil
 	}
-	source := certs.SelfSigned(c.config.Client, parseName(options.WebhookService))
+	source := certs.SelfSigned(c.config.Client, parseName(options.WebhookService), options.GracefulRollouts)
 	if options.WebhookCertDir != "" {
 		source = certs.FromFiles(options.WebhookCertDir)
 	}
@@ -136,6 +154,7 @@ func (c *Controller) Run(ctx context.Context) {
 	running.Go(func() { c.drainer.Run(ctx) })
 	if c.reconciler != nil {
 		running.Go(func() { c.reconciler.Run(ctx) })
+		running.Go(func() { c.advisor.Run(ctx) })
 	}
 	if c.holdPods != nil {
 		running.Go(func() { c.holdPods.Run(ctx, c.config.Options.Workers) })

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -29,12 +27,13 @@ type Options struct {
 	DrainLabels         []string
 	RepairPeriod        time.Duration
 
-	DelayAutoscaler bool
-	HoldPodTemplate string
-	WebhookService  string
-	WebhookAddress  string
-	WebhookCertDir  string
-	WebhookLinger   time.Duration
+	DelayAutoscaler  bool
+	HoldPodTemplate  string
+	GracefulRollouts bool
+	WebhookService   string
+	WebhookAddress   string
+	WebhookCertDir   string
+	WebhookLinger    time.Duration
 
 	DrainOnlyMethod        string
 	DrainOnlyProbeReaction time.Duration
@@ -88,8 +87,10 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.DelayAutoscaler, "delay-autoscaler", o.DelayAutoscaler, "Have cluster-autoscaler wait for a node's drain before it deletes the machine.")
 	flags.StringVar(&o.HoldPodTemplate, "hold-pod-template", o.HoldPodTemplate,
 		"namespace/name of the PodTemplate for hold pods, which make drainers wait. Empty makes none. Needs --webhook-service.")
+	flags.BoolVar(&o.GracefulRollouts, "graceful-rollouts", o.GracefulRollouts,
+		"Watch the pods that the pod webhook gave a preStop sleep, and hand their nodes' traffic over to their replacements. Needs --webhook-service.")
 	flags.StringVar(&o.WebhookService, "webhook-service", o.WebhookService,
-		"namespace/name of the webhooks' Service. Their Secret and ValidatingWebhookConfiguration have the same name. Empty serves no webhooks.")
+		"namespace/name of the webhooks' Service. Their Secret and configurations have the same name. Empty serves no webhooks.")
 	flags.StringVar(&o.WebhookAddress, "webhook-address", o.WebhookAddress, "Where the webhooks listen.")
 	flags.StringVar(&o.WebhookCertDir, "webhook-cert-dir", o.WebhookCertDir,
 		"Folder with a tls.crt and tls.key that someone else renews. Empty has Lameduck make and renew its own.")
@@ -129,6 +130,7 @@ func (o *Options) Validate() error {
 			named[0], named[1], "give namespace/name")
 	}
 	check(o.HoldPodTemplate == "" || o.WebhookService != "", "webhook-service", "", "hold pods need the webhooks, so give it or drop --hold-pod-template")
+	check(!o.GracefulRollouts || o.WebhookService != "", "webhook-service", "", "rollouts need the webhooks, so give it or drop --graceful-rollouts")
 	_, _, err := net.SplitHostPort(o.WebhookAddress)
 	check(err == nil, "webhook-address", o.WebhookAddress, "give host:port or :port")
 	check(o.WebhookLinger >= 0, "webhook-linger", o.WebhookLinger.String(), "give 0s or more")
@@ -149,14 +151,7 @@ func (o *Options) Validate() error {
 // ValidateFor has the cloud plan the plainest of Services, so that a probe
 // which it would refuse for all of them stops start-up instead.
 func (o *Options) ValidateFor(provider providers.Provider) error {
-	spec, err := providers.SpecFor(&corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "sample", UID: "sample"},
-		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80, NodePort: 30080}}},
-	}, o.defaults())
-	if err == nil {
-		_, err = provider.Plan(spec)
-	}
-	if err != nil {
+	if _, err := providers.PlanFor(provider, plainService, o.defaults()); err != nil {
 		return fmt.Errorf("the cloud refuses the --probe-* or --drain-timeout flags: %w", err)
 	}
 	return nil
@@ -164,6 +159,10 @@ func (o *Options) ValidateFor(provider providers.Provider) error {
 
 func (o *Options) defaults() providers.Defaults {
 	return providers.Defaults{Probe: o.Probe, DrainTimeout: o.DrainTimeout}
+}
+
+func (o *Options) foreign() drain.ForeignSettings {
+	return drain.ForeignSettings{Method: drain.Method(o.DrainOnlyMethod), ProbeReaction: o.DrainOnlyProbeReaction, LabelReaction: o.DrainOnlyLabelReaction}
 }
 
 func (o *Options) signals() (signals []healthprobe.Signal) {

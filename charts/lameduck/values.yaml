@@ -1,4 +1,4 @@
-# Required: aws, or none to only drain other people's balancers.
+# Required: aws, gcp, azure, or none to only drain other people's balancers.
 cloudProvider: ""
 # Required with a cloud. Marks the resources that this cluster owns, so it must
 # be unique in the cloud account and must never change.
@@ -38,6 +38,12 @@ holds:
   # For hold pods. A request can keep one off a full node, so set it only to satisfy a quota.
   resources: {}
 
+# Lets pods in namespaces labelled lameduck.dev/graceful-rollout=enabled outlive
+# their balancer's reaction.
+rollouts:
+  # Null follows holds.evictions, since both need the webhooks.
+  enabled: null
+
 webhook:
   port: 10250
   # Have cert-manager issue the certificate. Otherwise Lameduck makes its own.
@@ -62,6 +68,8 @@ controller:
   replicas: 2
   # For workload identity, such as eks.amazonaws.com/role-arn.
   serviceAccountAnnotations: {}
+  # For workload identity on Azure: azure.workload.identity/use: "true".
+  podLabels: {}
   env: []
   extraArgs: []
   resources:
@@ -85,6 +93,9 @@ agent:
   notices: auto
   # Empty means the cloud's own metadata service.
   metadataEndpoint: ""
+  # On Google Cloud, the cluster's node port range, or "off". Empty means
+  # 30000-32767. Probes of those ports are relayed from a balancer's address.
+  vipProbePorts: ""
   extraArgs: []
   resources:
     requests:

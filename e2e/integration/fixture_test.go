@@ -239,10 +239,15 @@ func (f *fixture) awaitGone(name string) {
 }
 
 // awaitService takes the condition as "status/reason", and returns its message.
-func (f *fixture) awaitService(name, ready string) (message string) {
+func (f *fixture) awaitService(name, ready string) string {
 	f.Helper()
-	await(f, name+"'s LoadBalancerReady", ready, func() string {
-		condition := meta.FindStatusCondition(f.service(name).Status.Conditions, "LoadBalancerReady")
+	return f.awaitCondition(name, "LoadBalancerReady", ready)
+}
+
+func (f *fixture) awaitCondition(name, conditionType, want string) (message string) {
+	f.Helper()
+	await(f, name+"'s "+conditionType, want, func() string {
+		condition := meta.FindStatusCondition(f.service(name).Status.Conditions, conditionType)
 		if condition == nil {
 			return ""
 		}

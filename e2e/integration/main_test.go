@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -97,11 +98,18 @@ func routeWebhooksToLoopback(ctx context.Context) error {
 	webhookPort = listener.Addr().(*net.TCPAddr).Port
 	_, serviceErr := admin.CoreV1().Services(systemNamespace).Patch(ctx, webhookName, types.MergePatchType,
 		[]byte(`{"spec":{"type":"ExternalName","externalName":"127.0.0.1"}}`), metav1.PatchOptions{})
-	_, portErr := admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, webhookName, types.JSONPatchType, fmt.Appendf(nil,
-		`[{"op":"add","path":"/webhooks/0/clientConfig/service/port","value":%d},{"op":"add","path":"/webhooks/1/clientConfig/service/port","value":%[1]d}]`,
-		webhookPort), metav1.PatchOptions{})
+	ports := func(webhooks int) []byte {
+		operations := make([]string, webhooks)
+		for i := range operations {
+			operations[i] = fmt.Sprintf(`{"op":"add","path":"/webhooks/%d/clientConfig/service/port","value":%d}`, i, webhookPort)
+		}
+		return []byte("[" + strings.Join(operations, ",") + "]")
+	}
+	registration := admin.AdmissionregistrationV1()
+	_, validatingErr := registration.ValidatingWebhookConfigurations().Patch(ctx, webhookName, types.JSONPatchType, ports(3), metav1.PatchOptions{})
+	_, mutatingErr := registration.MutatingWebhookConfigurations().Patch(ctx, webhookName, types.JSONPatchType, ports(1), metav1.PatchOptions{})
 	_, accountErr := admin.CoreV1().ServiceAccounts(systemNamespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
-	return errors.Join(serviceErr, portErr, accountErr)
+	return errors.Join(serviceErr, validatingErr, mutatingErr, accountErr)
 }
 
 func helm(args ...string) (string, error) {

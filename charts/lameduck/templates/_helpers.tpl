@@ -65,3 +65,39 @@ subjects:
     namespace: {{ $namespace | quote }}
 {{- end }}
 {{- end -}}
+
+{{/* These two give "true" or nothing. */}}
+{{- define "lameduck.rollouts" -}}
+{{- $enabled := (.Values.rollouts).enabled -}}
+{{- if ternary .Values.holds.evictions $enabled (kindIs "invalid" $enabled) }}true{{ end -}}
+{{- end -}}
+
+{{- define "lameduck.webhooks" -}}
+{{- if or .Values.holds.evictions (include "lameduck.rollouts" .) }}true{{ end -}}
+{{- end -}}
+
+{{/* What every webhook configuration starts with. */}}
+{{- define "lameduck.webhookMetadata" -}}
+{{- $component := list . "webhook" -}}
+{{- $name := include "lameduck.componentName" $component -}}
+name: {{ $name }}
+labels: {{- include "lameduck.labels" $component | nindent 2 }}
+annotations:
+  # AKS would otherwise edit the selectors.
+  admissions.enforcer/disabled: "true"
+  {{- if .Values.webhook.certManager }}
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+  {{- end }}
+{{- end -}}
+
+{{/* What every webhook starts with. Takes the root and a path. No caBundle is
+rendered, so that the one added in the cluster is no difference. */}}
+{{- define "lameduck.webhook" -}}
+{{- $root := first . -}}
+name: {{ last . }}.lameduck.dev
+admissionReviewVersions: [v1]
+failurePolicy: Ignore
+timeoutSeconds: 3
+clientConfig:
+  service: {namespace: {{ $root.Release.Namespace | quote }}, name: {{ include "lameduck.componentName" (list $root "webhook") }}, path: /{{ last . }}}
+{{- end -}}

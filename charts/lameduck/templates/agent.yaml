@@ -32,6 +32,9 @@ spec:
             - {{ print "--kube-proxy-port=" .Values.probe.port | quote }}
             - {{ print "--lease-namespace=" .Release.Namespace | quote }}
             - {{ print "--notices=" .Values.agent.notices | quote }}
+            {{- with .Values.agent.vipProbePorts }}
+            - {{ print "--vip-probe-ports=" . | quote }}
+            {{- end }}
             {{- with .Values.agent.metadataEndpoint }}
             - {{ print "--metadata-endpoint=" . | quote }}
             {{- end }}

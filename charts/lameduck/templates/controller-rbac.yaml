@@ -1,6 +1,7 @@
 {{- $component := list . "controller" }}
 {{- $name := include "lameduck.componentName" $component }}
-{{- $selfSigned := and .Values.holds.evictions (not .Values.webhook.certManager) }}
+{{- $rollouts := include "lameduck.rollouts" . }}
+{{- $selfSigned := and (include "lameduck.webhooks" .) (not .Values.webhook.certManager) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -27,13 +28,14 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # To tell a DaemonSet's endpoints from those that a drain moves, and to review evictions.
+  # To tell a DaemonSet's endpoints from those that a drain moves, to review
+  # evictions, and to follow the pods that were given a sleep.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get{{ if .Values.holds.evictions }}, list{{ end }}]
+    verbs: [get{{ if include "lameduck.webhooks" . }}, list{{ end }}{{ if $rollouts }}, watch{{ end }}]
   {{- if $selfSigned }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations{{ if $rollouts }}, mutatingwebhookconfigurations{{ end }}]
     resourceNames: [{{ include "lameduck.name" . }}-webhook]
     verbs: [get, patch]
   {{- end }}

@@ -1,6 +1,7 @@
 {{- $component := list . "controller" }}
 {{- $name := include "lameduck.componentName" $component }}
-{{- $certManager := and .Values.holds.evictions .Values.webhook.certManager }}
+{{- $webhooks := include "lameduck.webhooks" . }}
+{{- $certManager := and $webhooks .Values.webhook.certManager }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,6 +15,9 @@ spec:
   template:
     metadata:
       labels: {{- include "lameduck.labels" $component | nindent 8 }}
+        {{- range $key, $value := .Values.controller.podLabels }}
+        {{ $key | quote }}: {{ $value | toString | quote }}
+        {{- end }}
       annotations:
         checksum/cloud-config: {{ .Values.cloudConfig | sha256sum }}
     spec:
@@ -37,7 +41,7 @@ spec:
           {{- include "lameduck.image" . | nindent 10 }}
           command: [/cloud-controller-manager]
           args:
-            - {{ print "--cloud-provider=" (required "cloudProvider is required: set it to aws or none" .Values.cloudProvider) | quote }}
+            - {{ print "--cloud-provider=" (required "cloudProvider is required: set it to aws, gcp, azure or none" .Values.cloudProvider) | quote }}
             {{- if eq .Values.cloudProvider "none" }}
             - {{ print "--drain-only-method=" .Values.drainOnly.method | quote }}
             - {{ print "--drain-only-probe-reaction=" .Values.drainOnly.probeReaction | quote }}
@@ -65,6 +69,11 @@ spec:
             - {{ print "--delay-autoscaler=" .Values.holds.autoscaler | quote }}
             {{- if .Values.holds.evictions }}
             - --hold-pod-template={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-hold
+            {{- end }}
+            {{- if include "lameduck.rollouts" . }}
+            - --graceful-rollouts
+            {{- end }}
+            {{- if $webhooks }}
             - --webhook-service={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-webhook
             - {{ print "--webhook-address=:" .Values.webhook.port | quote }}
             {{- end }}
@@ -83,7 +92,7 @@ spec:
           ports:
             - name: https
               containerPort: 10268
-            {{- if .Values.holds.evictions }}
+            {{- if $webhooks }}
             - name: webhook
               containerPort: {{ .Values.webhook.port }}
             {{- end }}
@@ -92,7 +101,7 @@ spec:
             initialDelaySeconds: 15
             timeoutSeconds: 5
           readinessProbe:
-            {{- if .Values.holds.evictions }}
+            {{- if $webhooks }}
             httpGet: {path: /readyz, port: webhook, scheme: HTTPS}
             {{- else }}
             httpGet: {path: /healthz, port: https, scheme: HTTPS}

@@ -1,4 +1,4 @@
-{{- if .Values.holds.evictions }}
+{{- if include "lameduck.webhooks" . }}
 {{- $component := list . "webhook" }}
 {{- $name := include "lameduck.componentName" $component }}
 apiVersion: v1
@@ -12,31 +12,17 @@ spec:
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
 ---
-# No caBundle is rendered, so that the one added in the cluster is no difference.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata:
-  name: {{ $name }}
-  labels: {{- include "lameduck.labels" $component | nindent 4 }}
-  annotations:
-    # AKS would otherwise edit the selectors.
-    admissions.enforcer/disabled: "true"
-    {{- if .Values.webhook.certManager }}
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-    {{- end }}
+metadata: {{- include "lameduck.webhookMetadata" . | nindent 2 }}
 webhooks:
-  {{- range $path := list "evictions" "nodes" }}
-  - name: {{ $path }}.lameduck.dev
-    admissionReviewVersions: [v1]
+  {{- if .Values.holds.evictions }}
+  - {{- include "lameduck.webhook" (list . "evictions") | nindent 4 }}
     sideEffects: NoneOnDryRun
-    failurePolicy: Ignore
-    timeoutSeconds: 3
-    clientConfig:
-      service: {namespace: {{ $.Release.Namespace | quote }}, name: {{ $name }}, path: /{{ $path }}}
-    {{- if eq $path "evictions" }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
-    {{- else }}
+  - {{- include "lameduck.webhook" (list . "nodes") | nindent 4 }}
+    sideEffects: NoneOnDryRun
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
     matchConditions:
@@ -44,7 +30,33 @@ webhooks:
         expression: >-
           object.spec.?unschedulable.orValue(false) && !oldObject.spec.?unschedulable.orValue(false) ||
           object.spec.?taints.orValue([]).exists(t, !oldObject.spec.?taints.orValue([]).exists(o, o.key == t.key))
-    {{- end }}
+  {{- end }}
+  {{- if include "lameduck.rollouts" . }}
+  - {{- include "lameduck.webhook" (list . "deletions") | nindent 4 }}
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+    namespaceSelector:
+      matchLabels: {lameduck.dev/graceful-rollout: enabled}
+    objectSelector:
+      matchExpressions:
+        - {key: lameduck.dev/prestop-sleep, operator: Exists}
+    matchConditions:
+      - name: not-yet-terminating
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "lameduck.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - {{- include "lameduck.webhook" (list . "pods") | nindent 4 }}
+    sideEffects: None
+    # A sidecar that another webhook adds must sleep too.
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    namespaceSelector:
+      matchLabels: {lameduck.dev/graceful-rollout: enabled}
   {{- end }}
 {{- if .Values.webhook.certManager }}
 ---

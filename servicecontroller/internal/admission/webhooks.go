@@ -1,5 +1,6 @@
-// Package admission holds a leaving node's machine by way of the API server's
-// webhooks. Every replica serves them, and none depends on a leader.
+// Package admission answers the API server's webhooks, which hold a leaving
+// node's machine and let pods outlive their balancer's reaction. Every replica
+// serves them, and none depends on a leader.
 package admission
 
 import (
@@ -21,6 +22,7 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/rollout"
 )
 
 const (
@@ -40,18 +42,16 @@ type Webhooks struct {
 	HoldPods     *holdpod.Pods
 	Signals      []healthprobe.Signal
 	DrainTimeout time.Duration
+	Rollouts     rollout.Balancers
+	Pods         *rollout.Pods
 }
 
 // Serve answers on the listener until ctx has ended and linger has passed. The
 // API server goes on calling a stopping replica for a moment, and would take a
 // refused connection as leave to evict.
 func (w *Webhooks) Serve(ctx context.Context, listener net.Listener, certificate func() *tls.Certificate, linger time.Duration) error {
-	mux := http.NewServeMux()
-	mux.Handle("POST /evictions", review(w.reviewEviction))
-	mux.Handle("POST /nodes", review(w.reviewNode))
-	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
 	server := &http.Server{
-		Handler: mux, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
+		Handler: w.handler(), ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
 		ErrorLog: klog.NewStandardLogger("INFO"),
 		TLSConfig: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			return certificate(), nil
@@ -70,22 +70,40 @@ func (w *Webhooks) Serve(ctx context.Context, listener net.Listener, certificate
 	return server.Shutdown(closing)
 }
 
-// review returns a refusal, or nil to admit. An error admits too, with a
-// warning: no fault of ours may block a drain.
-type review func(context.Context, *admissionv1.AdmissionRequest) (*metav1.Status, error)
+func (w *Webhooks) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /evictions", holding("node", w.reviewEviction))
+	mux.Handle("POST /nodes", holding("node", w.reviewNode))
+	mux.Handle("POST /deletions", holding("pod", w.reviewDeletion))
+	mux.Handle("POST /pods", webhook(w.mutatePod))
+	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
+	return mux
+}
 
-func (decide review) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// holding answers with review's refusal, or admits if there is none. An error
+// admits too, with a warning: no fault of ours may block a drain.
+func holding(what string, review func(context.Context, *admissionv1.AdmissionRequest) (*metav1.Status, error)) webhook {
+	return func(ctx context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+		refusal, err := review(ctx, request)
+		response := &admissionv1.AdmissionResponse{Allowed: refusal == nil, Result: refusal}
+		if err != nil && !errors.Is(err, context.Canceled) {
+			klog.ErrorS(err, "Admitting without a hold", "kind", request.Kind.Kind, "object", klog.KRef(request.Namespace, request.Name))
+			response.Warnings = []string{"Lameduck cannot hold this " + what + " for its load balancers: " + err.Error()}
+		}
+		return response
+	}
+}
+
+type webhook func(context.Context, *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
+
+func (answer webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var asked admissionv1.AdmissionReview
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&asked); err != nil || asked.Request == nil {
 		http.Error(w, "the body must be an AdmissionReview with a request", http.StatusBadRequest)
 		return
 	}
-	refusal, err := decide(r.Context(), asked.Request)
-	response := &admissionv1.AdmissionResponse{UID: asked.Request.UID, Allowed: refusal == nil, Result: refusal}
-	if err != nil && !errors.Is(err, context.Canceled) {
-		klog.ErrorS(err, "Admitting without a hold", "path", r.URL.Path, "object", klog.KRef(asked.Request.Namespace, asked.Request.Name))
-		response.Warnings = []string{"Lameduck cannot hold this node for its load balancers: " + err.Error()}
-	}
+	response := answer(r.Context(), asked.Request)
+	response.UID = asked.Request.UID
 	w.Header().Set("Content-Type", "application/json")
 	// A write fails only when the API server has stopped waiting.
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: asked.TypeMeta, Response: response})

@@ -2,7 +2,6 @@
 package certs
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	registrationv1 "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 )
@@ -54,9 +52,10 @@ func FromFiles(dir string) Source {
 }
 
 // SelfSigned shares a certificate between replicas through a Secret, renews it,
-// and has the API server trust it. The Secret and the
-// ValidatingWebhookConfiguration have the name of the webhooks' Service.
-func SelfSigned(client kubernetes.Interface, service types.NamespacedName) Source {
+// and has the API server trust it. The Secret, the ValidatingWebhookConfiguration
+// and, with mutating, the MutatingWebhookConfiguration have the name of the
+// webhooks' Service.
+func SelfSigned(client kubernetes.Interface, service types.NamespacedName, mutating bool) Source {
 	host := service.Name + "." + service.Namespace + ".svc"
 	secrets := client.CoreV1().Secrets(service.Namespace)
 	configurations := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
@@ -95,17 +94,14 @@ func SelfSigned(client kubernetes.Interface, service types.NamespacedName) Sourc
 			}
 		}
 
-		// Applying only the bundles leaves every field that the chart renders to the chart.
-		bundle, trusted := ring(secret.Data).bundle(), true
-		bundles := registrationv1.ValidatingWebhookConfiguration(service.Name).WithResourceVersion(configuration.ResourceVersion)
-		for _, webhook := range configuration.Webhooks {
-			trusted = trusted && bytes.Equal(webhook.ClientConfig.CABundle, bundle)
-			bundles.WithWebhooks(registrationv1.ValidatingWebhook().WithName(webhook.Name).
-				WithClientConfig(registrationv1.WebhookClientConfig().WithCABundle(bundle...)))
+		bundle := ring(secret.Data).bundle()
+		if err := trustValidating(ctx, client, configuration, bundle); err != nil {
+			return nil, err
 		}
-		if !trusted {
-			if _, err := configurations.Apply(ctx, bundles, metav1.ApplyOptions{FieldManager: "lameduck", Force: true}); err != nil {
-				return nil, err
+		if mutating {
+			// Holds must not wait for a webhook that they do not need.
+			if err := trustMutating(ctx, client, service.Name, bundle); err != nil && ctx.Err() == nil {
+				klog.FromContext(ctx).Error(err, "Cannot have the API server trust the pod webhook")
 			}
 		}
 		return ring(secret.Data).serving(host, now), nil

@@ -24,6 +24,7 @@ import (
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/rollout"
 )
 
 // Config is what a Drainer works with.
@@ -31,6 +32,7 @@ type Config struct {
 	Client    kubernetes.Interface
 	Informers informers.SharedInformerFactory
 	Endpoints endpoints.Index
+	Pods      *rollout.Pods
 	Recorder  record.EventRecorder
 	// Provider is nil in drain-only mode, where DrainOnly applies.
 	Provider  providers.Provider
@@ -93,7 +95,7 @@ func New(config Config) (*Drainer, error) {
 		d.fleet = &foreignBalancers{settings: config.DrainOnly, probePort: config.ProbePort}
 	}
 	d.outcomes = newOutcomes(config, d.nodes)
-	return d, errors.Join(d.watchNodes(), d.watchServices(), d.watchEndpoints())
+	return d, errors.Join(d.watchNodes(), d.watchServices(), d.watchEndpoints(), d.watchPods())
 }
 
 // Run plans until ctx ends. The informers must have synced.
@@ -151,6 +153,7 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 	}
 	in.Balancers = d.fleet.snapshot(slices.DeleteFunc(services, func(s *corev1.Service) bool { return !d.Balances(s) }))
 	d.endpoints.fill(ctx, in.Balancers, leaving)
+	d.fillPods(in.Balancers)
 	// Whole milliseconds in UTC survive being stored in a verdict.
 	in.Now = time.Now().UTC().Truncate(time.Millisecond)
 	stale := d.fleet.complete(&in)
@@ -171,6 +174,15 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 		d.config.HoldPods.Set(holds)
 	}
 	return earlier(result.Recheck, stale)
+}
+
+func (d *Drainer) fillPods(balancers []plan.Balancer) {
+	for i := range balancers {
+		b := &balancers[i]
+		if service, err := d.services.Services(b.Owner.Namespace).Get(b.Owner.Name); err == nil {
+			b.Pods = d.config.Pods.Of(service, "")
+		}
+	}
 }
 
 // earlier takes zero to mean never.

@@ -40,6 +40,11 @@ type ForeignSettings struct {
 	LabelReaction time.Duration
 }
 
+// Timing is how long such a balancer takes to react.
+func (s ForeignSettings) Timing() providers.Timing {
+	return providers.Timing{Detect: s.ProbeReaction, Notice: s.ProbeReaction, Admit: s.ProbeReaction, Remove: s.LabelReaction}
+}
+
 // foreignBalancers is the fleet of drain-only mode. No cloud can be asked, so
 // each target's health is inferred from the cluster.
 type foreignBalancers struct {
@@ -55,8 +60,10 @@ type membership struct {
 	node  string
 }
 
-// balances takes NodePort Services too, since a hand-made balancer may send to any.
-func (f *foreignBalancers) balances(service *corev1.Service) bool {
+func (f *foreignBalancers) balances(service *corev1.Service) bool { return HasForeignBalancer(service) }
+
+// HasForeignBalancer takes NodePort Services too, since a hand-made balancer may send to any.
+func HasForeignBalancer(service *corev1.Service) bool {
 	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort != 0 })
 }
 
@@ -74,11 +81,7 @@ func (f *foreignBalancers) snapshot(services []*corev1.Service) []plan.Balancer 
 	balancers := make([]plan.Balancer, len(services))
 	for i, service := range services {
 		b := balancerOf(service, f.probePort)
-		b.Zonal = true
-		b.Timing = providers.Timing{
-			Detect: f.settings.ProbeReaction, Notice: f.settings.ProbeReaction, Admit: f.settings.ProbeReaction,
-			Remove: f.settings.LabelReaction,
-		}
+		b.Zonal, b.Timing = true, f.settings.Timing()
 		balancers[i] = b
 	}
 	return balancers

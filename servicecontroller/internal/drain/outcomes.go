@@ -97,7 +97,9 @@ func (o *outcomes) check(node *corev1.Node) {
 func isGreeting(node *corev1.Node, outcome decision) bool {
 	reason := healthprobe.Condition(node, healthprobe.ConditionDrained).Reason
 	_, hasVerdict := node.Annotations[healthprobe.VerdictAnnotation]
-	return outcome.rank == healthprobe.RankNone && !hasVerdict && (reason == "" || reason == healthprobe.ReasonServing)
+	_, hasOrders := node.Annotations[healthprobe.OrdersAnnotation]
+	return outcome.rank == healthprobe.RankNone && !hasVerdict && !hasOrders && len(outcome.Orders) == 0 &&
+		(reason == "" || reason == healthprobe.ReasonServing)
 }
 
 func (o *outcomes) write(ctx context.Context, name string) error {

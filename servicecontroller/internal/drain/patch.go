@@ -13,7 +13,7 @@ import (
 
 // marks is all that the controller keeps on a Node. Empty text is an absent key.
 type marks struct {
-	verdict, evictingSince, delayAutoscaler string
+	verdict, orders, evictingSince, delayAutoscaler string
 	// excluded is the exclusion label with our value.
 	excluded  bool
 	condition corev1.NodeCondition
@@ -22,6 +22,7 @@ type marks struct {
 func marksOn(node *corev1.Node) marks {
 	return marks{
 		verdict:         node.Annotations[healthprobe.VerdictAnnotation],
+		orders:          node.Annotations[healthprobe.OrdersAnnotation],
 		evictingSince:   node.Annotations[healthprobe.EvictingAnnotation],
 		delayAutoscaler: node.Annotations[healthprobe.AutoscalerDelayAnnotation],
 		excluded:        node.Labels[corev1.LabelNodeExcludeBalancers] == healthprobe.OwnExclusion,
@@ -39,6 +40,13 @@ func (c Config) marksFor(node *corev1.Node, d decision, now time.Time) (marks, e
 			return marks{}, err
 		}
 		wanted.verdict = string(text)
+	}
+	if len(d.Orders) > 0 {
+		text, err := json.Marshal(d.Orders)
+		if err != nil {
+			return marks{}, err
+		}
+		wanted.orders = string(text)
 	}
 	switch {
 	case d.rank == healthprobe.RankNone || d.ForgetEviction:
@@ -104,6 +112,7 @@ func (c Config) patchFor(node *corev1.Node, d decision, now time.Time) ([]byte, 
 	patch.Metadata.UID = node.UID
 	patch.Metadata.Annotations = map[string]*string{
 		healthprobe.VerdictAnnotation:         nilIfEmpty(wanted.verdict),
+		healthprobe.OrdersAnnotation:          nilIfEmpty(wanted.orders),
 		healthprobe.AutoscalerDelayAnnotation: nilIfEmpty(wanted.delayAutoscaler),
 	}
 	// Others write these two as well, so they change only on the Node as we saw it.

@@ -12,7 +12,7 @@ import (
 // and flows arrive on a node.
 func balancerOf(service *corev1.Service, probePort int32) plan.Balancer {
 	b := plan.Balancer{Owner: providers.OwnerOf(service), Local: endpoints.IsLocal(service)}
-	b.ProbePort = probePort
+	b.ProbePort, b.PublishesNotReady = probePort, service.Spec.PublishNotReadyAddresses
 	if b.Local {
 		b.ProbePort = service.Spec.HealthCheckNodePort
 	}

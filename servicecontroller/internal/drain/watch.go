@@ -2,9 +2,11 @@ package drain
 
 import (
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
@@ -58,4 +60,14 @@ func (d *Drainer) watchEndpoints() error {
 		DeleteFunc: func(deleted cache.DeletedObject[*discoveryv1.EndpointSlice]) { changed(deleted.OptionalObj) },
 	})
 	return err
+}
+
+// watchPods hears of a deletion a little before the endpoints do, and so before kube-proxy.
+func (d *Drainer) watchPods() error {
+	return d.config.Pods.OnChange(func(pod *corev1.Pod) {
+		services, _ := d.services.Services(pod.Namespace).List(labels.Everything()) // A cache cannot fail.
+		if slices.ContainsFunc(services, func(s *corev1.Service) bool { return endpoints.IsLocal(s) && d.Balances(s) }) {
+			d.replan()
+		}
+	})
 }

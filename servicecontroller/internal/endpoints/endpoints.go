@@ -1,7 +1,9 @@
-// Package endpoints finds the nodes on which a Service has ready endpoints.
+// Package endpoints finds where a Service's flows arrive, and on which nodes it has endpoints.
 package endpoints
 
 import (
+	"slices"
+
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -11,11 +13,14 @@ import (
 
 const byService = "lameduck.dev/service"
 
-// Endpoint is a ready endpoint. Pod is empty if it is not a pod's.
+// Endpoint is one of a Service's endpoints. Pod is empty if it is not a pod's.
 type Endpoint struct {
 	Node   string
 	Pod    string
 	PodUID types.UID
+
+	Serving, Terminating bool
+	ready                bool
 }
 
 // Index reads an informer's EndpointSlices by Service.
@@ -33,23 +38,30 @@ func NewIndex(informer cache.TypedSharedIndexInformer[*discoveryv1.EndpointSlice
 	return Index{slices: informer.GetTypedIndexer()}, err
 }
 
-// Ready returns the Service's ready endpoints that are on a node. A pod
-// appears once for each of its IP families.
-func (i Index) Ready(namespace, service string) []Endpoint {
-	slices, err := i.slices.ByTypedIndex(byService, namespace+"/"+service)
+// All returns the Service's endpoints that are on a node. A pod appears once
+// for each of its IP families.
+func (i Index) All(namespace, service string) []Endpoint {
+	found, err := i.slices.ByTypedIndex(byService, namespace+"/"+service)
 	utilruntime.Must(err) // Only a missing index fails.
-	var ready []Endpoint
-	for _, slice := range slices {
+	var all []Endpoint
+	for _, slice := range found {
 		for _, listed := range slice.Endpoints {
-			if listed.NodeName == nil || !ptr.Deref(listed.Conditions.Ready, true) {
+			if listed.NodeName == nil {
 				continue
 			}
-			endpoint := Endpoint{Node: *listed.NodeName}
+			ready, terminating := ptr.Deref(listed.Conditions.Ready, true), ptr.Deref(listed.Conditions.Terminating, false)
+			endpoint := Endpoint{Node: *listed.NodeName, Serving: ptr.Deref(listed.Conditions.Serving, ready), Terminating: terminating, ready: ready && !terminating}
 			if ref := listed.TargetRef; ref != nil && ref.Kind == "Pod" {
 				endpoint.Pod, endpoint.PodUID = ref.Name, ref.UID
 			}
-			ready = append(ready, endpoint)
+			all = append(all, endpoint)
 		}
 	}
-	return ready
+	return all
+}
+
+// Ready returns those of All that are ready. It leaves out the terminating ones
+// that publishNotReadyAddresses calls ready too.
+func (i Index) Ready(namespace, service string) []Endpoint {
+	return slices.DeleteFunc(i.All(namespace, service), func(e Endpoint) bool { return !e.ready })
 }

@@ -60,6 +60,10 @@ type Balancer struct {
 	Local bool
 	// Endpoints is keyed by node name.
 	Endpoints map[string]Endpoints
+	// Pods is empty unless some of them may need a handover.
+	Pods []Pod
+	// PublishesNotReady says that kube-proxy takes every endpoint for ready.
+	PublishesNotReady bool
 }
 
 // Endpoints says what a Service has ready on one node.

@@ -26,6 +26,8 @@ type Result struct {
 type Outcome struct {
 	// Verdict is nil while no balancer has released the node.
 	Verdict *healthprobe.Verdict
+	// Orders steer the probes of Local balancers whose pods are being replaced.
+	Orders []healthprobe.Order
 	// Reason and Message are those of the LoadBalancerDrained condition.
 	Reason  string
 	Message string
@@ -49,6 +51,9 @@ func Decide(in Input) Result {
 		return cmp.Or(cmp.Compare(a.Owner.Namespace, b.Owner.Namespace), cmp.Compare(a.Owner.Name, b.Owner.Name))
 	})
 
+	result := Result{Nodes: make(map[string]Outcome, len(nodes)), Targets: map[providers.Owner][]providers.Target{}}
+	orders := result.handOver(balancers, nodes, in.Now)
+
 	inUse := map[providers.Instance]bool{}
 	for _, b := range balancers {
 		for instance, health := range b.Targets {
@@ -66,10 +71,10 @@ func Decide(in Input) Result {
 		}
 	}
 
-	result := Result{Nodes: make(map[string]Outcome, len(nodes)), Targets: map[providers.Owner][]providers.Target{}}
 	for i := range nodes {
 		node := &nodes[i]
 		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
+		outcome.Orders = orders[node.Name]
 		if node.Rank == healthprobe.RankNone {
 			outcome.Hold = node.Target.Instance != "" && len(balancers) > 0
 		} else if !node.EvictingSince.IsZero() && !outcome.Drained() {
@@ -94,8 +99,12 @@ func Decide(in Input) Result {
 	return result
 }
 
-func (r *Result) recheckAt(at, now time.Time) {
-	if at.After(now) && (r.Recheck.IsZero() || at.Before(r.Recheck)) {
-		r.Recheck = at
+func (r *Result) recheckAt(at, now time.Time) { r.Recheck = soonest(r.Recheck, at, now) }
+
+// soonest returns the earlier of two times to come. Zero means never.
+func soonest(known, at, now time.Time) time.Time {
+	if at.After(now) && (known.IsZero() || at.Before(known)) {
+		return at
 	}
+	return known
 }
