@@ -24,9 +24,9 @@ type narrator struct {
 	*Driver
 	traffic *Traffic
 	// These hold what was last said of each node.
-	targets, conditions, holds map[string]string
-	conditionsMu               sync.Mutex
-	outcomesTold               int
+	targets, conditions, orders, holds map[string]string
+	conditionsMu                       sync.Mutex
+	outcomesTold                       int
 }
 
 func startNarrator(t *Traffic) (hush func()) {
@@ -81,14 +81,18 @@ func (n *narrator) tellConditions(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	now := map[string]string{}
+	now, ordered := map[string]string{}, map[string]string{}
 	for _, node := range nodes.Items {
+		if orders, _ := healthprobe.OrdersOn(&node); len(orders) > 0 {
+			ordered[node.Name] = fmt.Sprintf("has the order %q for port %d", orders[0].Answer, orders[0].Port)
+		}
 		if condition := healthprobe.Condition(&node, healthprobe.ConditionDrained); condition.Status != "" {
 			now[node.Name] = fmt.Sprintf("has %s=%s (%s)", condition.Type, condition.Status, condition.Reason)
 		}
 	}
 	n.tellChanges("lameduck", n.conditions, now, "has no condition")
-	n.conditions = now
+	n.tellChanges("lameduck", n.orders, ordered, "has no order")
+	n.conditions, n.orders = now, ordered
 }
 
 func (n *narrator) tellHolds(ctx context.Context) {

@@ -32,6 +32,8 @@ type Scenario struct {
 var All = []Scenario{
 	NodeDrain, EmptyNodeDrain, LocalDrain, DaemonSetDrain, LongConnection, Autoscaler, Karpenter, Spot, SpotNoNotice, PoolUpgrade,
 	Cordon, CordonAll, AgentKill, AgentFreeze, ControllerKill,
+	LocalRollout, LocalRolloutSingle, LocalScaleDown, LocalDaemonSetRollout, LocalRolloutPublishNotReady, LocalRolloutOwnHook,
+	LikeIngressNginx, LikeEnvoyGateway, LikeIstio, LikeTraefik,
 }
 
 // Named finds a scenario.

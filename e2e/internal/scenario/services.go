@@ -15,9 +15,6 @@ import (
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 )
 
-// noProvider is the cloud in which nothing writes a Service's status.
-const noProvider = "none"
-
 // App is the example manifest's objects, for a script to edit.
 type App struct {
 	Deployment appsv1.Deployment
@@ -28,7 +25,11 @@ type App struct {
 
 func asDaemonSet(app *App) { app.daemonSet = true }
 
-func noPreStop(app *App) { app.Deployment.Spec.Template.Spec.Containers[0].Lifecycle = nil }
+func noPreStop(app *App) { app.container().Lifecycle = nil }
+
+func (app *App) container() *corev1.Container {
+	return &app.Deployment.Spec.Template.Spec.Containers[0]
+}
 
 func notOn(node string) func(*App) {
 	elsewhere := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
@@ -89,7 +90,8 @@ func (d *Driver) Apply(edits ...func(*App)) *Service {
 	service, err := json.Marshal(app.Service)
 	d.Must(err)
 	d.Say("deploys Service %s", app.Service.Name)
-	d.kubectl(append(workload, service...), "apply", "--server-side", "--filename=-")
+	// The Service goes first, as with Helm, so that the pod webhook knows of it.
+	d.kubectl(append(service, workload...), "apply", "--server-side", "--filename=-")
 	d.kubectl(workload, "rollout", "status", "--filename=-")
 	return &Service{Name: app.Service.Name, driver: d}
 }
@@ -146,14 +148,18 @@ func (s *Service) allHealthy(nodes []string) bool {
 	return !slices.ContainsFunc(nodes, func(node string) bool { return !slices.Contains(healthy, node) })
 }
 
-// PodNodes returns the node of each of the Service's pods that is not terminating.
-func (s *Service) PodNodes() []string {
+func (s *Service) pods() []corev1.Pod {
 	d := s.driver
 	selector := metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: s.Object().Spec.Selector})
 	pods, err := d.Lab.Kube.CoreV1().Pods(metav1.NamespaceDefault).List(d.ctx, metav1.ListOptions{LabelSelector: selector})
 	d.Must(err)
+	return pods.Items
+}
+
+// PodNodes returns the node of each of the Service's pods that is not terminating.
+func (s *Service) PodNodes() []string {
 	var nodes []string
-	for _, pod := range pods.Items {
+	for _, pod := range s.pods() {
 		if pod.DeletionTimestamp == nil {
 			nodes = append(nodes, pod.Spec.NodeName)
 		}
@@ -170,7 +176,7 @@ func (s *Service) WaitUntilServing() {
 		if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 			wanted = s.PodNodes()
 		}
-		published := len(service.Status.LoadBalancer.Ingress) > 0 || s.driver.Lab.Options.Cloud == noProvider
+		published := len(service.Status.LoadBalancer.Ingress) > 0
 		return published && s.Balancer().Address != "" && s.allHealthy(wanted)
 	})
 	s.driver.note("balancer", "serves %s at %s from %s", s.Name, s.Balancer().Address, strings.Join(s.Healthy(), ", "))
