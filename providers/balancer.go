@@ -52,6 +52,8 @@ type Plan struct {
 	// Timing is what Observe will state once the balancer is built. Pods are
 	// given time to outlive it, so a provider that leaves it zero gets none.
 	Timing Timing
+	// ProxyProtocol means that connections will start with a PROXY header, the probes' too.
+	ProxyProtocol bool
 }
 
 // Status says where clients reach a balancer.

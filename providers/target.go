@@ -46,6 +46,10 @@ type Observation struct {
 	// A Passthrough provider states no NodePorts.
 	ProbePort int32
 	NodePorts []int32
+	// ProbePath is what the probes request.
+	ProbePath string
+	// ProxyProtocol means that connections start with a PROXY header, the probes' too.
+	ProxyProtocol bool
 	// Zonal means that a zone's clients are served only by that zone's targets.
 	Zonal  bool
 	Timing Timing
