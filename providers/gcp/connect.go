@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"regexp"
 	"strings"
@@ -18,6 +19,7 @@ import (
 )
 
 const (
+	defaultEndpoint = "https://compute.googleapis.com"
 	callTimeout     = 30 * time.Second
 	metadataTimeout = 10 * time.Second
 )
@@ -26,6 +28,8 @@ const (
 type cloud struct {
 	site
 	budget
+	client   *http.Client
+	endpoint string
 
 	addresses *compute.AddressesClient
 	rules     *compute.ForwardingRulesClient
@@ -50,12 +54,8 @@ func connect(ctx context.Context, config Config) (*cloud, error) {
 	}
 	// The SDK's list requests carry no context, so the limit is the client's.
 	client.Timeout = callTimeout
-	options := []option.ClientOption{option.WithHTTPClient(client)}
-	if config.endpoint != "" {
-		options = append(options, option.WithEndpoint(config.endpoint))
-	}
-
-	c := &cloud{site: site, budget: newBudget(config.tuned().callsPerSecond)}
+	c := &cloud{site: site, budget: newBudget(config.tuned().callsPerSecond), client: client, endpoint: cmp.Or(config.endpoint, defaultEndpoint)}
+	options := []option.ClientOption{option.WithHTTPClient(client), option.WithEndpoint(c.endpoint)}
 	var errs [8]error
 	c.addresses, errs[0] = compute.NewAddressesRESTClient(ctx, options...)
 	c.rules, errs[1] = compute.NewForwardingRulesRESTClient(ctx, options...)

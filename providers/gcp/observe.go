@@ -115,34 +115,3 @@ func (b *balancer) readGroups(ctx context.Context, read outline, keys []groupKey
 	}
 	return err
 }
-
-func (c *cloud) listEndpoints(ctx context.Context, key groupKey) (listing, error) {
-	l := listing{health: map[providers.Instance]providers.Health{}, askedAt: time.Now()}
-	endpoints, err := list(ctx, c, "list the endpoints of "+key.name+" in "+key.zone, c.groups.ListNetworkEndpoints,
-		&computepb.ListNetworkEndpointsNetworkEndpointGroupsRequest{
-			Project: c.project, Zone: key.zone, NetworkEndpointGroup: key.name,
-			NetworkEndpointGroupsListEndpointsRequestResource: &computepb.NetworkEndpointGroupsListEndpointsRequest{HealthStatus: new("SHOW")},
-		})
-	for _, endpoint := range endpoints {
-		l.health[instanceIn(key.zone, nameIn(endpoint.GetNetworkEndpoint().GetInstance()))] = healthOf(endpoint.GetHealths())
-	}
-	return l, err
-}
-
-// healthOf is the worst over the forwarding rules and families. A family that is
-// not served is UNKNOWN for good, so that counts only if nothing else is known.
-func healthOf(reports []*computepb.HealthStatusForNetworkEndpoint) providers.Health {
-	var states []string
-	for _, report := range reports {
-		states = append(states, report.GetHealthState(), report.GetIpv6HealthState())
-	}
-	switch {
-	case slices.Contains(states, "DRAINING"):
-		return providers.Draining
-	case slices.Contains(states, "UNHEALTHY"):
-		return providers.Unhealthy
-	case slices.Contains(states, "HEALTHY"):
-		return providers.Healthy
-	}
-	return providers.Pending
-}

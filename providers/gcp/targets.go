@@ -9,9 +9,6 @@ import (
 	"sync"
 	"time"
 
-	compute "cloud.google.com/go/compute/apiv1"
-	"cloud.google.com/go/compute/apiv1/computepb"
-
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
@@ -203,31 +200,4 @@ func (r *retargeting) write(ctx context.Context, key groupKey, batch []providers
 		return err
 	}
 	return nil
-}
-
-func endpointsOf(instances []providers.Instance) []*computepb.NetworkEndpoint {
-	endpoints := make([]*computepb.NetworkEndpoint, len(instances))
-	for i, instance := range instances {
-		endpoints[i] = &computepb.NetworkEndpoint{Instance: new(nameIn(string(instance)))}
-	}
-	return endpoints
-}
-
-// attach also cancels the drain of an endpoint that is being detached.
-func (c *cloud) attach(ctx context.Context, key groupKey, endpoints []*computepb.NetworkEndpoint) (*operation, error) {
-	return c.start(ctx, "attach endpoints to "+key.name+" in "+key.zone, func(id *string) (*compute.Operation, error) {
-		return c.groups.AttachNetworkEndpoints(ctx, &computepb.AttachNetworkEndpointsNetworkEndpointGroupRequest{
-			Project: c.project, Zone: key.zone, NetworkEndpointGroup: key.name, RequestId: id,
-			NetworkEndpointGroupsAttachEndpointsRequestResource: &computepb.NetworkEndpointGroupsAttachEndpointsRequest{NetworkEndpoints: endpoints},
-		})
-	})
-}
-
-func (c *cloud) detach(ctx context.Context, key groupKey, endpoints []*computepb.NetworkEndpoint) (*operation, error) {
-	return c.start(ctx, "detach endpoints from "+key.name+" in "+key.zone, func(id *string) (*compute.Operation, error) {
-		return c.groups.DetachNetworkEndpoints(ctx, &computepb.DetachNetworkEndpointsNetworkEndpointGroupRequest{
-			Project: c.project, Zone: key.zone, NetworkEndpointGroup: key.name, RequestId: id,
-			NetworkEndpointGroupsDetachEndpointsRequestResource: &computepb.NetworkEndpointGroupsDetachEndpointsRequest{NetworkEndpoints: endpoints},
-		})
-	})
 }
