@@ -94,7 +94,14 @@ func (b *balancer) write(ctx context.Context, before *layout, shares []share) er
 		return err
 	}
 	after := readLayout(written.LoadBalancer, b.cluster)
+	b.mu.Lock()
 	b.layout.set(after, time.Now())
+	for _, s := range shares {
+		if !before.serves(s.uid) {
+			b.voices.welcome(s.uid)
+		}
+	}
+	b.mu.Unlock()
 	return b.restoreMembers(ctx, before, after)
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
+	"net/http"
 	"slices"
 	"time"
 
@@ -13,6 +15,9 @@ import (
 
 	"github.com/lameduck-lb/lameduck/providers"
 )
+
+// maxSifts is enough writes to find one bad address among thousands.
+const maxSifts = 24
 
 var errSetAside = errors.New("set aside while Azure's objection is traced")
 
@@ -68,18 +73,8 @@ func (b *balancer) fill(ctx context.Context, f family) error {
 		})
 	}
 	err := writeWithout(nil)
-	if objection := err; rejected(objection) && len(joiners) > 0 {
-		if err = writeWithout(joiners); err == nil {
-			isolate(joiners, objection, func(part []joiner) error {
-				return writeWithout(slices.DeleteFunc(slices.Clone(joiners), func(j joiner) bool { return slices.Contains(part, j) }))
-			}, func(j joiner, result error) {
-				if rejected(result) {
-					b.refusedJoiners.Fail(j, result, time.Now())
-				} else if result != nil {
-					err = result
-				}
-			})
-		}
+	if refusalIn(err).status == http.StatusBadRequest && len(joiners) > 0 {
+		err = b.sift(joiners, err, writeWithout)
 	}
 	if err = explain(err); needsPerson(err) {
 		b.refusedPools.Fail(f, err, time.Now())
@@ -89,10 +84,35 @@ func (b *balancer) fill(ctx context.Context, f family) error {
 	return err
 }
 
+// sift follows a rejected write. It makes the other changes first, and then looks
+// for the joiners at fault. Those that it does not get to wait with them.
+func (b *balancer) sift(joiners []joiner, objection error, writeWithout func([]joiner) error) error {
+	err := writeWithout(joiners)
+	if err != nil {
+		return err
+	}
+	// A new order each time keeps many bad ones from always hiding a good one.
+	rand.Shuffle(len(joiners), func(i, k int) { joiners[i], joiners[k] = joiners[k], joiners[i] })
+	tries := 0
+	isolate(joiners, objection, func(part []joiner) error {
+		if tries++; tries > maxSifts {
+			return objection
+		}
+		return writeWithout(slices.DeleteFunc(slices.Clone(joiners), func(j joiner) bool { return slices.Contains(part, j) }))
+	}, func(j joiner, result error) {
+		if rejected(result) {
+			b.refusedJoiners.Fail(j, explain(result), time.Now())
+		} else if result != nil {
+			err = result
+		}
+	})
+	return err
+}
+
 func joinersIn(wanted, current members) (joiners []joiner) {
-	for _, instance := range slices.Sorted(maps.Keys(wanted)) {
-		if address := wanted[instance].address; current[instance].address != address {
-			joiners = append(joiners, joiner{instance, address})
+	for instance, m := range wanted {
+		if current[instance].address != m.address {
+			joiners = append(joiners, joiner{instance, m.address})
 		}
 	}
 	return joiners

@@ -52,9 +52,9 @@ type tuning struct {
 }
 
 const (
-	// With the default probe, either way out takes less than a spot node's 30 s.
+	// With the default probe, this leaves a spot node's pods half of its 30 s.
 	defaultHealthPropagation = 5 * time.Second
-	defaultPoolPropagation   = 20 * time.Second
+	defaultPoolPropagation   = 30 * time.Second
 
 	maxPropagation = 30 * time.Minute
 	maxRatePercent = 10000
@@ -159,7 +159,7 @@ func readIdentity(file section) identity {
 func readTuning(file section) tuning {
 	ours, isObject := newSection("lameduck.", file.take("lameduck"), file.mistakes)
 	if !isObject {
-		file.complain("lameduck", `is not an object: write one such as {"poolPropagation": "20s"}`)
+		file.complain("lameduck", `is not an object: write one such as {"poolPropagation": "30s"}`)
 	}
 	t := tuning{
 		healthPropagation: ours.duration("healthPropagation", defaultHealthPropagation),

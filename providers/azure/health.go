@@ -22,9 +22,7 @@ const (
 	// used after maxReadingAge.
 	readingLife   = 2 * time.Second
 	maxReadingAge = 15 * time.Second
-	// healthPatience is how long an Observe with no reading waits for a call.
-	healthPatience = 8 * time.Second
-	healthTimeout  = time.Minute
+	healthTimeout = time.Minute
 )
 
 // subject is what a health call is about. Rules that agree in it have the same answer.
@@ -87,7 +85,7 @@ func (h *healthReader) read(ctx context.Context, s subject, rule string, pool me
 	if call != nil {
 		select {
 		case <-call.done:
-		case <-time.After(time.Until(call.begins.Add(healthPatience))):
+		case <-time.After(time.Until(call.begins.Add(maxReadingAge))):
 		case <-ctx.Done():
 		}
 	}
@@ -160,7 +158,7 @@ func verdictOf(state, reason string) providers.Health {
 	switch {
 	case reason == "Up_Probe_AllDownIsUp":
 		return providers.Unhealthy
-	case strings.HasSuffix(reason, "_Admin"), reason == "Down_Probe_ApproachingHealthyThreshold":
+	case strings.HasSuffix(reason, "_Admin"), reason == "Down_Probe_ApproachingHealthyThreshold", reason == "NA":
 		return providers.Pending
 	case strings.EqualFold(state, "Up"):
 		return providers.Healthy

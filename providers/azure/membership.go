@@ -66,6 +66,13 @@ func (v voices) speak(uid types.UID, targets []providers.Target, now time.Time) 
 	return before.wish != wished
 }
 
+// welcome notes a Service that is new, and so needs nothing until it speaks.
+func (v voices) welcome(uid types.UID) {
+	if heard := v[uid]; heard.wish == nil {
+		v[uid] = voice{withdrawn: heard.withdrawn}
+	}
+}
+
 // renew keeps a wish alive while the controller cannot repeat it, as when reads fail.
 func (v voices) renew(uid types.UID, now time.Time) {
 	if heard := v[uid]; heard.wish != nil {

@@ -147,8 +147,7 @@ func (d *design) narrowed(c cluster, existing securityRules, addresses map[famil
 	rules, destinations := securityRules{}, map[family]string{}
 	for name, r := range existing {
 		destinations[r.family] = r.destination
-		// A family that is on its way out has no ranges to go by.
-		if r.allow && slices.Contains(d.served, r.family) {
+		if r.allow {
 			r.sources = d.clients(r.family).among(r.sources)
 		}
 		if len(r.sources) > 0 {
