@@ -12,7 +12,6 @@ import (
 	"net/netip"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"time"
 
@@ -56,7 +55,29 @@ type ControlPlane struct {
 	CAFile                string
 	ServiceAccountKeyFile string
 
-	processes []*child.Process
+	etcd, apiServer program
+}
+
+// program is a process that can be started again.
+type program struct {
+	path, log string
+	flags     []string
+	// process is nil while the program is stopped.
+	process *child.Process
+}
+
+func (p *program) start() (err error) {
+	if p.process == nil {
+		p.process, err = child.Start(exec.Command(p.path, p.flags...), p.log)
+	}
+	return err
+}
+
+func (p *program) stop() {
+	if p.process != nil {
+		p.process.Kill()
+		p.process = nil
+	}
 }
 
 // Start returns once the API server is ready. ctx bounds only the start.
@@ -75,9 +96,22 @@ func Start(ctx context.Context, options Options) (*ControlPlane, error) {
 
 // Stop ends the processes and waits for them.
 func (c *ControlPlane) Stop() {
-	for _, process := range slices.Backward(c.processes) {
-		process.Kill()
+	c.apiServer.stop()
+	c.etcd.stop()
+}
+
+// StopAPIServer kills the API server. Its data stays.
+func (c *ControlPlane) StopAPIServer() { c.apiServer.stop() }
+
+// StartAPIServer undoes StopAPIServer, without waiting.
+func (c *ControlPlane) StartAPIServer() error { return c.apiServer.start() }
+
+// WaitUntilReady waits for a started API server.
+func (c *ControlPlane) WaitUntilReady(ctx context.Context) error {
+	if err := c.pollUntilReady(ctx); err != nil {
+		return fmt.Errorf("%w\n%s", err, child.Tail(c.apiServer.log))
 	}
+	return nil
 }
 
 func (c *ControlPlane) start(ctx context.Context, options Options) error {
@@ -91,26 +125,17 @@ func (c *ControlPlane) start(ctx context.Context, options Options) error {
 		return err
 	}
 	logs := cmp.Or(options.LogDir, options.Dir)
-	run := func(program string, flags ...string) error {
-		process, err := child.Start(exec.Command(options.Tools.Path(program), flags...), filepath.Join(logs, program+".log"))
-		if err == nil {
-			c.processes = append(c.processes, process)
-		}
-		return err
+	named := func(name string, flags ...string) program {
+		return program{path: options.Tools.Path(name), log: filepath.Join(logs, name+".log"), flags: flags}
 	}
-	if err := run(tools.Etcd, "--data-dir="+filepath.Join(options.Dir, "etcd"), "--unsafe-no-fsync",
+	c.etcd = named(tools.Etcd, "--data-dir="+filepath.Join(options.Dir, "etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
-	); err != nil {
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+	c.apiServer = named(tools.KubeAPIServer, c.apiServerFlags(options, server, etcd)...)
+	if err := errors.Join(c.etcd.start(), c.apiServer.start()); err != nil {
 		return err
 	}
-	if err := run(tools.KubeAPIServer, c.apiServerFlags(options, server, etcd)...); err != nil {
-		return err
-	}
-	if err := c.waitUntilReady(ctx); err != nil {
-		return fmt.Errorf("%w\n%s", err, child.Tail(filepath.Join(logs, tools.KubeAPIServer+".log")))
-	}
-	return nil
+	return c.WaitUntilReady(ctx)
 }
 
 func (c *ControlPlane) apiServerFlags(options Options, server *net.TCPAddr, etcd string) []string {
@@ -136,7 +161,7 @@ func (c *ControlPlane) apiServerFlags(options Options, server *net.TCPAddr, etcd
 	return append(flags, options.APIServerFlags...)
 }
 
-func (c *ControlPlane) waitUntilReady(ctx context.Context) error {
+func (c *ControlPlane) pollUntilReady(ctx context.Context) error {
 	client, err := rest.HTTPClientFor(c.Config)
 	if err != nil {
 		return err
@@ -154,10 +179,7 @@ func (c *ControlPlane) waitUntilReady(ctx context.Context) error {
 		return response.StatusCode == http.StatusOK
 	}
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, false, func(ctx context.Context) (bool, error) {
-		var ended error
-		for _, process := range c.processes {
-			ended = errors.Join(ended, process.Err())
-		}
+		ended := errors.Join(c.etcd.process.Err(), c.apiServer.process.Err())
 		return answers(ctx, "/readyz") && answers(ctx, "/api/v1/namespaces/default"), ended
 	})
 }

@@ -3,6 +3,8 @@ package lab
 import (
 	"fmt"
 	"net/netip"
+	"strconv"
+	"strings"
 )
 
 // maxNodes is how many nodes a lab can start in its life.
@@ -28,6 +30,12 @@ var (
 // nodeNumber is the N of nodeN.
 type nodeNumber int
 
+// numberOf returns 0, which is no node's, for any name but nodeN.
+func numberOf(node string) nodeNumber {
+	n, _ := strconv.Atoi(strings.TrimPrefix(node, "node"))
+	return nodeNumber(n)
+}
+
 func (n nodeNumber) name() string { return fmt.Sprintf("node%d", n) }
 
 func (n nodeNumber) address() netip.Addr {
@@ -41,6 +49,9 @@ func (n nodeNumber) pods() netip.Prefix {
 	address[2] = byte(n)
 	return netip.PrefixFrom(netip.AddrFrom4(address), 24)
 }
+
+// AddressOf returns the node's own address.
+func AddressOf(node string) netip.Addr { return numberOf(node).address() }
 
 // NodeAt names the node that has the address, for itself or for a pod. It
 // returns "" for any other address.

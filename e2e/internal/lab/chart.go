@@ -54,13 +54,18 @@ func (l *Lab) installChart(ctx context.Context) error {
 	for _, key := range slices.Sorted(maps.Keys(access.Env)) {
 		values.Controller.Env = append(values.Controller.Env, corev1.EnvVar{Name: key, Value: access.Env[key]})
 	}
-	file := l.dir().path("values.json")
-	if err := writeJSON(file, values); err != nil {
+	if err := writeJSON(l.dir().chartValues(), values); err != nil {
 		return err
 	}
-	install := []string{tools.Helm, "install", release, l.Checkout.chart(), "--namespace=" + Namespace,
-		"--create-namespace", "--values=" + file, "--wait", "--timeout=" + bootTimeout.String()}
-	for _, value := range l.Options.Set {
+	return l.Upgrade(ctx)
+}
+
+// Upgrade gives the release the values that the lab booted with, and then set,
+// as for helm's --set. It waits for the pods.
+func (l *Lab) Upgrade(ctx context.Context, set ...string) error {
+	install := []string{tools.Helm, "upgrade", "--install", release, l.Checkout.chart(), "--namespace=" + Namespace,
+		"--create-namespace", "--values=" + l.dir().chartValues(), "--wait", "--timeout=" + bootTimeout.String()}
+	for _, value := range slices.Concat(l.Options.Set, set) {
 		install = append(install, "--set="+value)
 	}
 	// Helm would wait out its whole timeout for a pod that can never start.

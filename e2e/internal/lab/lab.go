@@ -147,6 +147,12 @@ func (l *Lab) PowerOff(ctx context.Context, node string) error { return l.order(
 // Notice serves the node the cloud's spot notice.
 func (l *Lab) Notice(ctx context.Context, node string) error { return l.order(ctx, "Notice", node) }
 
+// StopAPIServer kills the API server. etcd keeps its data.
+func (l *Lab) StopAPIServer(ctx context.Context) error { return l.order(ctx, "StopAPIServer", "") }
+
+// StartAPIServer undoes StopAPIServer, and returns once the server is ready.
+func (l *Lab) StartAPIServer(ctx context.Context) error { return l.order(ctx, "StartAPIServer", "") }
+
 // LoadImage loads an image archive on every node, later ones too.
 func (l *Lab) LoadImage(ctx context.Context, archive io.Reader) error {
 	copied, err := os.CreateTemp(string(l.dir()), "image-")

@@ -1,7 +1,9 @@
 package lab
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/child"
+	"github.com/lameduck-lb/lameduck/e2e/internal/controlplane"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 )
 
@@ -30,6 +33,7 @@ type Facts struct {
 type machines struct {
 	record
 	cloud sim.Cloud
+	plane *controlplane.ControlPlane
 	facts Facts
 
 	mu       sync.Mutex
@@ -52,8 +56,28 @@ func (m *machines) Cloud(_ struct{}, report *sim.Report) error {
 	return nil
 }
 
+func (m *machines) StopAPIServer(_ string, _ *struct{}) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.plane.StopAPIServer()
+	return nil
+}
+
+// StartAPIServer forks from the control plane's cgroup, for the server to inherit.
+func (m *machines) StartAPIServer(_ string, _ *struct{}) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.Cgroups.Child(controlPlaneCgroup).Join(); err != nil {
+		return err
+	}
+	if err := errors.Join(m.plane.StartAPIServer(), m.Cgroups.Child(cloudCgroup).Join()); err != nil {
+		return err
+	}
+	return m.plane.WaitUntilReady(context.Background())
+}
+
 // Launch starts the next node, and does not wait for it to boot.
-func (m *machines) Launch(_ struct{}, number *int) error {
+func (m *machines) Launch(noPodNetwork bool, number *int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.launched == maxNodes {
@@ -76,11 +100,11 @@ func (m *machines) Launch(_ struct{}, number *int) error {
 	if err != nil {
 		return err
 	}
-	if err := connectNode(n, process.Pid()); err != nil {
+	if err := connectNode(n, process.Pid(), noPodNetwork); err != nil {
 		return err
 	}
 	m.running[n.name()], *number = machine{n, process}, int(n)
-	return json.NewEncoder(orders).Encode(nodeOrders{Number: n, Machine: m.cloud.Launch(n.name(), n.address())})
+	return json.NewEncoder(orders).Encode(nodeOrders{Number: n, Machine: m.cloud.Launch(n.name(), n.address()), NoPodNetwork: noPodNetwork})
 }
 
 // Check fails unless the node is running.
@@ -92,6 +116,17 @@ func (m *machines) Check(node string, _ *struct{}) error {
 		return err
 	}
 	return found.init.Err()
+}
+
+// InitPid is the node's first process, as the supervisor numbers it.
+func (m *machines) InitPid(node string, pid *int) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	found, err := m.find(node)
+	if err == nil {
+		*pid = found.init.Pid()
+	}
+	return err
 }
 
 // PowerOff cuts the link first, so that no FIN or RST leaves the node.

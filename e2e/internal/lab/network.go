@@ -53,7 +53,7 @@ func setUpRouter() (netns.NsHandle, error) {
 }
 
 // connectNode joins the network namespace of the process to the nodes' subnet.
-func connectNode(n nodeNumber, pid int) error {
+func connectNode(n nodeNumber, pid int, noPodNetwork bool) error {
 	namespace, err := netns.GetFromPid(pid)
 	if err != nil {
 		return err
@@ -63,8 +63,17 @@ func connectNode(n nodeNumber, pid int) error {
 	if err != nil {
 		return err
 	}
-	routes := append(podRoutes(n), route{netip.PrefixFrom(netip.IPv4Unspecified(), 0), gateway})
-	return plugIn(netlink.LinkAttrs{Name: n.name(), MasterIndex: bridge.Attrs().Index}, namespace, n.address(), routes)
+	routes := []route{{netip.PrefixFrom(netip.IPv4Unspecified(), 0), gateway}}
+	if err := plugIn(netlink.LinkAttrs{Name: n.name(), MasterIndex: bridge.Attrs().Index}, namespace, n.address(), routes); err != nil {
+		return err
+	}
+	return inNamespace(namespace, func() error {
+		if noPodNetwork {
+			// The lab's router would carry the packets, where a cloud's drops them.
+			return netlink.RouteAdd(&netlink.Route{Dst: ipNet(podRange), Type: unix.RTN_BLACKHOLE})
+		}
+		return addRoutes("eth0", podRoutes(n))
+	})
 }
 
 func disconnectNode(n nodeNumber) error {
@@ -111,6 +120,14 @@ func configure(name string, address netip.Addr, routes []route) error {
 	}
 	if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, 24))}); err != nil {
 		return fmt.Errorf("giving %s address %s: %w", name, address, err)
+	}
+	return addRoutes(name, routes)
+}
+
+func addRoutes(name string, routes []route) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
 	}
 	for _, r := range routes {
 		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: ipNet(r.to), Gw: r.via.AsSlice()}); err != nil {

@@ -27,6 +27,8 @@ const (
 type nodeOrders struct {
 	Number  nodeNumber
 	Machine sim.Machine
+	// NoPodNetwork leaves out the CNI config.
+	NoPodNetwork bool
 }
 
 // runNode is a node's init: the first process of its PID namespace, so that

@@ -16,6 +16,7 @@ const (
 	containerdConfigFile = "/run/containerd.toml"
 	kubeletConfigFile    = "/run/kubelet.yaml"
 	cniConfigDir         = "/run/cni.d"
+	cniConfigFile        = cniConfigDir + "/pods.conflist"
 )
 
 const containerdConfig = `version = 2
@@ -52,12 +53,19 @@ imageGCHighThresholdPercent: 100
 
 func writeNodeConfig(r record, orders nodeOrders) error {
 	plugins := filepath.Dir(r.Tools.Path(tools.PTP))
-	return errors.Join(
+	err := errors.Join(
 		os.Mkdir(cniConfigDir, 0o755),
-		os.WriteFile(filepath.Join(cniConfigDir, "pods.conflist"), fmt.Appendf(nil, cniConfig, orders.Number.pods()), 0o644),
 		os.WriteFile(containerdConfigFile, fmt.Appendf(nil, containerdConfig, image.Pause.Name, plugins, cniConfigDir), 0o644),
 		os.WriteFile(kubeletConfigFile, fmt.Appendf(nil, kubeletConfig, orders.Machine.ProviderID), 0o644),
 	)
+	if err != nil || orders.NoPodNetwork {
+		return err
+	}
+	return writeCNIConfig("/", orders.Number)
+}
+
+func writeCNIConfig(root string, n nodeNumber) error {
+	return os.WriteFile(filepath.Join(root, cniConfigFile), fmt.Appendf(nil, cniConfig, n.pods()), 0o644)
 }
 
 func kubeletFlags(r record, orders nodeOrders) []string {

@@ -43,6 +43,7 @@ func (d stateDir) path(names ...string) string {
 func (d stateDir) recordFile() string     { return d.path("lab.json") }
 func (d stateDir) socket() string         { return d.path("supervisor.sock") }
 func (d stateDir) kubeconfig() string     { return d.path("kubeconfig") }
+func (d stateDir) chartValues() string    { return d.path("values.json") }
 func (d stateDir) images() string         { return d.path("images") }
 func (d stateDir) logs() string           { return d.path("logs") }
 func (d stateDir) log(name string) string { return filepath.Join(d.logs(), name+".log") }

@@ -103,7 +103,8 @@ func supervise(ctx context.Context, r record) error {
 	for address, handler := range map[netip.AddrPort]http.Handler{cloudAPIAddress: cloud, metadataAddress: cloud.Metadata()} {
 		go func() { failed <- http.ListenAndServe(address.String(), handler) }()
 	}
-	if err := startControlPlane(ctx, r, access); err != nil {
+	plane, err := startControlPlane(ctx, r, access)
+	if err != nil {
 		return err
 	}
 	// The control plane stays behind, where it cannot starve the simulator.
@@ -111,7 +112,7 @@ func supervise(ctx context.Context, r record) error {
 		return err
 	}
 	go func() { failed <- fmt.Errorf("the cloud stopped: %w", cloud.Run(ctx)) }()
-	machines := &machines{record: r, cloud: cloud, running: map[string]machine{},
+	machines := &machines{record: r, cloud: cloud, plane: plane, running: map[string]machine{},
 		facts: Facts{ClientNamespaceFD: int(client), Access: access}}
 	go func() { failed <- serveCalls(r.dir().socket(), machines) }()
 	return <-failed
@@ -125,7 +126,7 @@ func exitWithLauncher() {
 	}
 }
 
-func startControlPlane(ctx context.Context, r record, access sim.Access) error {
+func startControlPlane(ctx context.Context, r record, access sim.Access) (*controlplane.ControlPlane, error) {
 	dir := r.dir()
 	plane, err := controlplane.Start(ctx, controlplane.Options{
 		Tools: r.Tools, Dir: string(dir), LogDir: dir.logs(), Address: apiServerAddress,
@@ -133,7 +134,7 @@ func startControlPlane(ctx context.Context, r record, access sim.Access) error {
 		APIServerFlags: []string{"--enable-aggregator-routing", "--kubelet-preferred-address-types=InternalIP"},
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	command := func(program string, flags ...string) *exec.Cmd {
 		return exec.Command(r.Tools.Path(program),
@@ -154,10 +155,10 @@ func startControlPlane(ctx context.Context, r record, access sim.Access) error {
 	}
 	for name, cmd := range controllers {
 		if _, err := child.Start(cmd, dir.log(name)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return plane, nil
 }
 
 // runStockController reads the cloud config from standard input.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -204,7 +203,7 @@ func (l *Lab) AddNodes(ctx context.Context, count int) ([]string, error) {
 	numbers, names := make([]nodeNumber, count), make([]string, count)
 	for i := range numbers {
 		var err error
-		if numbers[i], err = call[nodeNumber](ctx, l, "Launch", struct{}{}); err != nil {
+		if numbers[i], err = call[nodeNumber](ctx, l, "Launch", false); err != nil {
 			return nil, err
 		}
 	}
@@ -229,21 +228,6 @@ func (l *Lab) canServe(ctx context.Context, n nodeNumber) bool {
 		return false
 	}
 	return l.Probe(n.name(), healthprobe.DefaultPort) == http.StatusOK
-}
-
-// Probe asks a node what a balancer asks. It returns the HTTP status, or 0 if
-// there was no answer.
-func (l *Lab) Probe(node string, port int) int {
-	var n nodeNumber
-	if _, err := fmt.Sscanf(node, "node%d", &n); err != nil {
-		return 0
-	}
-	response, err := l.HTTPClient(Inside).Get("http://" + netip.AddrPortFrom(n.address(), uint16(port)).String() + healthprobe.DefaultPath)
-	if err != nil {
-		return 0
-	}
-	response.Body.Close()
-	return response.StatusCode
 }
 
 func await(ctx context.Context, what string, done wait.ConditionWithContextFunc) error {

@@ -25,7 +25,9 @@ type Scenario struct {
 	MayLose bool
 	// Needs, if set, picks the clouds on which the scenario can happen.
 	Needs func(clouds.Cloud) bool
-	Play  func(*Driver) load.Result
+	// Set holds the chart values that the scenario needs. The user's own come after.
+	Set  []string
+	Play func(*Driver) load.Result
 }
 
 // All lists the scenarios.
@@ -61,6 +63,9 @@ func (s Scenario) Run(ctx context.Context, checkout lab.Checkout, options lab.Op
 	}
 	if s.Needs != nil && !s.HappensOn(options.Cloud) {
 		return load.Result{}, fmt.Errorf("scenario %s cannot happen on --cloud %s: choose from %s", s.Name, options.Cloud, clouds.NamesWhere(s.Needs))
+	}
+	if !options.Stock {
+		options.Set = slices.Concat(s.Set, options.Set)
 	}
 	l, err := lab.Up(ctx, checkout, options, progress)
 	if err != nil {
