@@ -13,6 +13,7 @@ import (
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"cloud.google.com/go/compute/metadata"
 	"google.golang.org/api/googleapi"
 
 	"github.com/lameduck-lb/lameduck/providers"
@@ -55,10 +56,22 @@ func failureOf(action string, err error) *failure {
 		if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil {
 			f.retryAfter = min(time.Duration(seconds)*time.Second, time.Minute)
 		}
-	} else if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil && !refusal.Temporary() {
+	} else if deniesToken(err) {
 		f.status = http.StatusUnauthorized
 	}
 	return f
+}
+
+// deniesToken reports a revoked key, a missing workload identity binding or a node with no service account.
+func deniesToken(err error) bool {
+	if refusal, ok := errors.AsType[*auth.Error](err); ok {
+		return refusal.Response != nil && !refusal.Temporary()
+	}
+	if refusal, ok := errors.AsType[*metadata.Error](err); ok {
+		return refusal.Code == http.StatusForbidden
+	}
+	_, undefined := errors.AsType[metadata.NotDefinedError](err)
+	return undefined
 }
 
 // outcomeOf reads a finished operation.

@@ -153,7 +153,7 @@ func (m *memory) unsettled() (ops []*operation) {
 
 func (m *memory) observation(delays propagation) (o providers.Observation) {
 	m.locked(func() {
-		o = providers.Observation{Targets: map[providers.Instance]providers.Health{}, ProbePort: m.probe.Port, Timing: delays.timing(m.probe)}
+		o = providers.Observation{Targets: map[providers.Instance]providers.Health{}, ProbePort: m.probe.Port, ProbePath: m.probe.Path, Timing: delays.timing(m.probe)}
 		for _, known := range m.groups {
 			for instance, member := range known {
 				// A machine that was made again in another subnet may still drain from its old group.

@@ -1,0 +1,2 @@
+// Package gcp tests the Google Cloud provider through its real SDK against the simulator.
+package gcp
