@@ -27,7 +27,7 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 			// Admin states have no effect without a probe. This has the Service mended at once.
 			return providers.Observation{}, notFound(owner)
 		}
-		observation.ProbePort, observation.Timing = settings.port, p.tuning.timing(settings)
+		observation.ProbePort, observation.ProbePath, observation.Timing = settings.port, settings.path, p.tuning.timing(settings)
 		verdicts[f] = p.health.read(ctx, subject{balancer: b.name, pool: f, probe: rules[0].probe}, rules[0].name, l.pools[f].members, asked)
 	}
 	// The wait for health may have outlasted a change of members.

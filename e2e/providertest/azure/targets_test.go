@@ -167,6 +167,18 @@ func TestAMemberForcedUpByHandFollowsItsProbeAgain(t *testing.T) {
 	f.wantMembers("node1")
 }
 
+func TestAnObservationStatesTheProbeThatIsInPlace(t *testing.T) {
+	f := parallelFixture(t)
+	spec := service("shop")
+	spec.Probe.Port, spec.Probe.Path = 10300, "/ready"
+	f.ensure(spec)
+	f.restart()
+	got, err := f.provider.Observe(t.Context(), spec.Owner)
+	if err != nil || got.ProbePort != spec.Probe.Port || got.ProbePath != spec.Probe.Path {
+		t.Errorf("got %+v and %v", got, err)
+	}
+}
+
 func TestFailingOpenIsNotTakenForHealth(t *testing.T) {
 	f := parallelFixture(t)
 	spec := service("shop")
