@@ -29,7 +29,7 @@ func TestFailuresAreToldApart(t *testing.T) {
 		"busy":               {reply(400, "resourceNotReady"), true, ""},
 		"invalid":            {reply(400, "invalid"), false, ""},
 		"no reply":           {errors.New("connection reset"), true, ""},
-		"a revoked key":      {&auth.Error{Response: &http.Response{StatusCode: 400}}, false, providers.ReasonPermissionDenied},
+		"a revoked key":      {&auth.Error{Response: &http.Response{StatusCode: http.StatusBadRequest}}, false, providers.ReasonPermissionDenied},
 		"no binding":         {&metadata.Error{Code: 403}, false, providers.ReasonPermissionDenied},
 		"no service account": {metadata.NotDefinedError("token"), false, providers.ReasonPermissionDenied},
 		"metadata restarts":  {&metadata.Error{Code: 503}, true, ""},

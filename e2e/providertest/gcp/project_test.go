@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -39,6 +40,10 @@ func TestMain(m *testing.M) {
 	defer metadata.Close()
 	for name, value := range issuer.Access(metadata.URL).Env {
 		os.Setenv(name, value)
+	}
+	// The tests mostly wait, so more of them can run at once than there are cores.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
 	}
 	m.Run()
 }

@@ -123,6 +123,16 @@ func TestADeletedMachineDoesNotPoisonABatch(t *testing.T) {
 	f.wantNoWrites(func() { f.converge(second, "node1", "node2", "node4") })
 }
 
+func TestAMachineMadeAgainUnderItsNameRejoins(t *testing.T) {
+	inParallel(t, gcpsim.Options{}, map[string]string{"in its subnet": gcpsim.NodeSubnet, "in another": gcpsim.OtherSubnet}, func(f *fixture, subnet string) {
+		spec := service("shop", web)
+		f.serve(spec, "node1", "node2")
+		f.Terminate("node2")
+		f.addNode("node2", gcpsim.Placement{Zone: gcpsim.ZoneA, Subnet: subnet})
+		f.converge(spec, "node1", "node2")
+	})
+}
+
 func TestNewZonesAndSubnetsAreLinkedBesideAnEdit(t *testing.T) {
 	t.Parallel()
 	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
