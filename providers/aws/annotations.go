@@ -18,8 +18,9 @@ type options struct {
 	// internal holds each annotation's word on the scheme, by the annotation's key.
 	internal map[string]bool
 	// needsScheme is set where the vendor's default would have been internal.
-	needsScheme bool
-	crossZone   bool
+	needsScheme   bool
+	crossZone     bool
+	proxyProtocol bool
 }
 
 // errIgnored is an annotation's answer for a value that is safe to ignore.
@@ -33,6 +34,7 @@ var vendorAnnotations = map[string]annotation{
 	"internal":                          readInternal,
 	"scheme":                            readScheme,
 	"cross-zone-load-balancing-enabled": readCrossZone,
+	"proxy-protocol":                    readProxyProtocol,
 	"type":                              readType,
 	"target-group-attributes":           readTargetGroupAttributes,
 
@@ -48,7 +50,6 @@ var vendorAnnotations = map[string]annotation{
 	"private-ipv4-addresses":          refused("the balancer's addresses"),
 	"ipv6-addresses":                  refused("the balancer's addresses"),
 	"ssl-cert":                        refused("what the pods receive"),
-	"proxy-protocol":                  refused("what the pods receive"),
 	"proxy-protocol-per-target-group": refused("what the pods receive"),
 }
 
@@ -108,11 +109,19 @@ func readType(value string, o *options) error {
 	return nil
 }
 
+func readProxyProtocol(value string, o *options) error {
+	if o.proxyProtocol = value == "*"; !o.proxyProtocol {
+		return fmt.Errorf(`%.60q is not supported: write "*" for every port, or remove it`, value)
+	}
+	return nil
+}
+
 var proxyProtocolAttribute = regexp.MustCompile(`(?i)proxy_protocol_v2\.enabled\s*=\s*true`)
 
 func readTargetGroupAttributes(value string, _ *options) error {
 	if proxyProtocolAttribute.MatchString(value) {
-		return errors.New("the PROXY protocol is not supported, and ignoring it would change what the pods receive: remove " + attributeProxyProtocol)
+		return fmt.Errorf(`ignoring %s would change what the pods receive: remove it, and ask for the PROXY protocol with %sproxy-protocol: "*"`,
+			attributeProxyProtocol, annotationPrefix)
 	}
 	return errIgnored
 }

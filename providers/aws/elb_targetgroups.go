@@ -21,6 +21,8 @@ type targetGroup struct {
 	protocol  elbtypes.ProtocolEnum
 	nodePort  int32
 	check     healthCheck
+	// attributes take a read of their own.
+	attributes attributes
 }
 
 // targetGroups returns those whose names start with prefix: the ones attached to
@@ -130,6 +132,17 @@ func (a *account) targetGroupAttributes(ctx context.Context, arn string) (attrib
 		have[aws.ToString(attribute.Key)] = aws.ToString(attribute.Value)
 	}
 	return have, nil
+}
+
+// readAttributes fills in the groups' attributes. One that is gone has none.
+func (a *account) readAttributes(ctx context.Context, groups []targetGroup) (err error) {
+	for i, g := range groups {
+		groups[i].attributes, err = a.targetGroupAttributes(ctx, g.arn)
+		if ignoreCode(err, codeNoTargetGroup) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *account) setTargetGroupAttributes(ctx context.Context, arn string, want attributes) error {

@@ -14,6 +14,10 @@ import (
 func (b *build) readTargetGroups(ctx context.Context) error {
 	read := func(balancerARN string) error {
 		groups, err := b.account.ownTargetGroups(ctx, balancerARN, b.name, b.tags)
+		if err == nil {
+			// Read now, so that they are known even if a step fails.
+			err = b.account.readAttributes(ctx, groups)
+		}
 		b.groups = map[string]targetGroup{}
 		for _, g := range groups {
 			b.groups[g.name] = g
@@ -82,25 +86,23 @@ func (b *build) ensureTargetGroups(ctx context.Context) error {
 }
 
 func (b *build) ensureTargetGroup(ctx context.Context, l listener) (err error) {
-	check, have := b.design.healthCheck(), attributes{}
+	check := b.design.healthCheck()
 	g, found := b.groups[b.groupName(l)]
-	if found {
-		have, err = b.account.targetGroupAttributes(ctx, g.arn)
-	} else {
-		g, err = b.account.createTargetGroup(ctx, targetGroup{name: b.groupName(l), protocol: l.protocol, nodePort: l.nodePort, check: check}, b.tags)
-	}
-	if err != nil {
-		return err
-	}
-	b.groups[g.name] = g
 	if !found {
+		g, err = b.account.createTargetGroup(ctx, targetGroup{name: b.groupName(l), protocol: l.protocol, nodePort: l.nodePort, check: check}, b.tags)
+		if err != nil {
+			return err
+		}
+		b.groups[g.name] = g
 		b.state.membership(g).read(nil, time.Now())
 	}
 	// Attributes come first, since a new probe may fail targets that have connections.
-	if want := b.design.targetGroupAttributes(l.protocol, b.propagation); !want.metBy(have) {
+	if want := b.design.targetGroupAttributes(l.protocol, b.propagation); !want.metBy(g.attributes) {
 		if err := b.account.setTargetGroupAttributes(ctx, g.arn, want); err != nil {
 			return err
 		}
+		g.attributes = want
+		b.groups[g.name] = g
 	}
 	if g.check != check {
 		if err := b.account.setHealthCheck(ctx, g.arn, check); err != nil {

@@ -89,7 +89,8 @@ func (l *layout) observation(byGroup [][]targetHealth, provisioning bool, delays
 			Remove: timing.Remove,
 			Admit:  max(o.Timing.Admit, timing.Admit),
 		}
-		o.ProbePort = g.check.Port
+		o.ProbePort, o.ProbePath = g.check.Port, g.check.Path
+		o.ProxyProtocol = o.ProxyProtocol || g.attributes[attributeProxyProtocol] == "true"
 		o.NodePorts = append(o.NodePorts, g.nodePort)
 	}
 	for instance, count := range groupsWith {

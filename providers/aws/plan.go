@@ -28,8 +28,9 @@ const (
 // design is a plan in AWS's terms.
 type design struct {
 	providers.Spec
-	listeners []listener
-	crossZone bool
+	listeners     []listener
+	crossZone     bool
+	proxyProtocol bool
 }
 
 type listener struct {
@@ -42,7 +43,7 @@ func (p *provider) Plan(spec providers.Spec) (providers.Plan, error) {
 	if err != nil {
 		return providers.Plan{}, err
 	}
-	return providers.Plan{Spec: d.Spec, Timing: p.propagation.timing(d.Probe)}, nil
+	return providers.Plan{Spec: d.Spec, Timing: p.propagation.timing(d.Probe), ProxyProtocol: d.proxyProtocol}, nil
 }
 
 // designFor gives the same balancer for a Spec and for the Plan made from it.
@@ -51,7 +52,7 @@ func designFor(spec providers.Spec, delays propagation) (design, error) {
 	d := design{Spec: spec}
 	options, warnings := readAnnotations(spec.Annotations, &mistakes)
 	d.Warnings = slices.Concat(spec.Warnings, warnings)
-	d.crossZone = options.crossZone
+	d.crossZone, d.proxyProtocol = options.crossZone, options.proxyProtocol
 	d.Internal = new(isInternal(spec.Internal, options, &mistakes))
 	d.Probe = completeProbe(spec.Probe, &mistakes)
 	d.listeners = listenersFor(spec.Ports, &mistakes)
@@ -65,6 +66,10 @@ func designFor(spec providers.Spec, delays propagation) (design, error) {
 		d.warn("the drain timeout of %v and DeregistrationPropagation exceed the %v for which AWS drains a target", spec.DrainTimeout, maxDeregistrationDelay)
 	}
 	for _, l := range d.listeners {
+		if d.proxyProtocol && l.protocol != elbtypes.ProtocolEnumTcp {
+			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf(
+				"annotation %sproxy-protocol is supported only for TCP, but port %d carries UDP: move that port to another Service", annotationPrefix, l.port))
+		}
 		if l.protocol == elbtypes.ProtocolEnumTcpUdp {
 			d.warn("port %d carries both TCP and UDP, so AWS may reset its connections to a node that fails its probe", l.port)
 		}

@@ -78,6 +78,8 @@ func TestWhatCannotBeBuiltIsRefusedByName(t *testing.T) {
 		"whose default is internal":      annotate("type", "external"),
 		"cross-zone":                     annotate("cross-zone-load-balancing-enabled", "maybe"),
 		"PROXY":                          annotate("target-group-attributes", "a=b, proxy_protocol_v2.enabled=true"),
+		`write "*"`:                      annotate("proxy-protocol", "80"),
+		"port 80 carries UDP":            func(s *providers.Spec) { addUDP(30080)(s); annotate("proxy-protocol", "*")(s) },
 		"give both the same nodePort":    addUDP(30081),
 		"lameduck.dev/internal for a":    func(s *providers.Spec) { s.Internal = new(false); annotate("internal", "true")(s) },
 		"spec.loadBalancerIP":            func(s *providers.Spec) { s.RequestedIP = "192.0.2.1" },
@@ -94,7 +96,7 @@ func TestWhatCannotBeBuiltIsRefusedByName(t *testing.T) {
 			}
 		},
 	}
-	for _, name := range []string{"security-groups", "subnets", "eip-allocations", "private-ipv4-addresses", "ssl-cert", "proxy-protocol"} {
+	for _, name := range []string{"security-groups", "subnets", "eip-allocations", "private-ipv4-addresses", "ssl-cert", "proxy-protocol-per-target-group"} {
 		cases[annotationPrefix+name] = annotate(name, "*")
 	}
 	for mention, change := range cases {

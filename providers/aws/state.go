@@ -136,6 +136,9 @@ func (p *provider) readLayout(ctx context.Context, owner providers.Owner) (*layo
 	if err != nil {
 		return nil, err
 	}
+	if err := p.account.readAttributes(ctx, groups); err != nil {
+		return nil, err
+	}
 	have, err := p.account.balancerAttributes(ctx, b.arn)
 	if err != nil {
 		return nil, err
