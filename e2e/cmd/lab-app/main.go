@@ -80,10 +80,10 @@ func serve(ctx context.Context) error {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	})
-	server := &http.Server{Addr: address, Handler: mux}
+	server := &http.Server{Handler: mux}
 	failed := make(chan error, 2)
 	go func() { failed <- testapp.Echo(datagrams) }()
-	go func() { failed <- server.ListenAndServe() }()
+	go func() { failed <- testapp.Serve(server) }()
 	log.Printf("serving on %s", address)
 	select {
 	case err := <-failed:

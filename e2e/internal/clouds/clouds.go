@@ -50,6 +50,8 @@ type Cloud struct {
 	SpotWarning time.Duration
 	// PreemptsUnwarned says that a machine gets that warning only if it was asked for.
 	PreemptsUnwarned bool
+	// ProxyProtocol holds the annotations that ask for a PROXY header, where the balancer can send one.
+	ProxyProtocol map[string]string
 }
 
 // Provide makes a provider from the text of its cloud config.
@@ -71,7 +73,8 @@ var byName = map[string]Cloud{
 		Simulate: func(s Setting) sim.Cloud {
 			return awssim.New(awssim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network})
 		},
-		Provide: provide(aws.ParseConfig, aws.New),
+		Provide:       provide(aws.ParseConfig, aws.New),
+		ProxyProtocol: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-proxy-protocol": "*"},
 	},
 	"azure": {
 		SpotWarning: 30 * time.Second,
@@ -92,6 +95,7 @@ var byName = map[string]Cloud{
 		Provide: provide(gcp.ParseConfig, gcp.New),
 	},
 	"none": {
+		ProxyProtocol: map[string]string{haproxy.ProxyAnnotation: "true"},
 		Simulate: func(s Setting) sim.Cloud {
 			return haproxy.New(haproxy.Options{
 				Program: s.Tools.Path(tools.HAProxy), Log: filepath.Join(s.LogDir, "haproxy.log"),

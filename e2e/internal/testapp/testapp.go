@@ -2,12 +2,15 @@
 package testapp
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"time"
+
+	"github.com/pires/go-proxyproto"
 )
 
 const (
@@ -25,13 +28,31 @@ type Answer struct {
 	Node string `json:"node"`
 	// Client is the source address that the pod saw.
 	Client netip.Addr `json:"client"`
+	// Proxied means that a PROXY header started the connection, and supplied Client.
+	Proxied bool `json:"proxied,omitempty"`
+}
+
+type connKey struct{}
+
+// Serve runs the server on Port. A connection may start with a PROXY header.
+func Serve(server *http.Server) error {
+	listener, err := net.Listen("tcp", fmt.Sprintf(":%d", Port))
+	if err != nil {
+		return err
+	}
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
+	return server.Serve(&proxyproto.Listener{Listener: listener})
 }
 
 // Handler answers any path at once, and /stream?for=DURATION slowly.
 func Handler(pod, node string) http.Handler {
 	answer := func(w http.ResponseWriter, r *http.Request) {
 		client, _ := netip.ParseAddrPort(r.RemoteAddr) // A TCP server always sets it.
-		_ = json.NewEncoder(w).Encode(Answer{Pod: pod, Node: node, Client: client.Addr().Unmap()})
+		conn, _ := r.Context().Value(connKey{}).(*proxyproto.Conn)
+		proxied := conn != nil && conn.ProxyHeader() != nil
+		_ = json.NewEncoder(w).Encode(Answer{Pod: pod, Node: node, Client: client.Addr().Unmap(), Proxied: proxied})
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", answer)

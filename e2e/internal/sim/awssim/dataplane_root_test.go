@@ -2,11 +2,15 @@ package awssim_test
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/pires/go-proxyproto"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
@@ -136,9 +140,42 @@ func TestRootAttributesChangeHowClientsAppear(t *testing.T) {
 		for range 30 {
 			equal(t, "a sticky client's node", top.AskAfresh("tcp"), reply)
 		}
-		top.ok(top.setAttributes(top.group, "proxy_protocol_v2.enabled", "true"))
-		top.awaitStates(sim.Unhealthy, sim.Unhealthy)
 	})
+}
+
+func TestRootThePROXYHeaderStartsProbesAndConnections(t *testing.T) {
+	inRouter(t, "TCP", func(top *topology) {
+		// The router is the one host on which this test can listen.
+		listener := must(net.Listen("tcp", fmt.Sprint(top.Network.Gateway, ":", nodePort)))
+		defer listener.Close()
+		target := top.launch("router", top.Network.Gateway.String())
+		top.ok(top.setAttributes(top.group, "proxy_protocol_v2.enabled", "true", deregistrationDelay, "0", resetDeregistered, "true"))
+		simtest.Eventually(t, "nodes that cannot read the header fail", func() bool {
+			return strings.HasPrefix(top.health(top.group, top.node1.id), "unhealthy")
+		})
+		top.ok(top.deregister(top.group, top.node1.id, top.node2.id))
+		top.ok(top.register(top.group, target))
+		go answerWithHeader(&proxyproto.Listener{Listener: listener})
+
+		conn := top.ConnectTo("tcp", "to="+top.Address)
+		top.ok(top.deregister(top.group, target))
+		simtest.Eventually(t, "a relayed connection is cut like any other", func() bool { return simtest.Ask(conn) == "reset" })
+	})
+}
+
+// answerWithHeader answers each byte with the two ends that the connection's header names.
+func answerWithHeader(listener net.Listener) {
+	for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		go func() {
+			defer conn.Close()
+			client := netip.MustParseAddrPort(conn.RemoteAddr().String()).Addr()
+			for message := make([]byte, 1); ; fmt.Fprintf(conn, "to=%s %s", conn.LocalAddr(), client) {
+				if _, err := conn.Read(message); err != nil {
+					return
+				}
+			}
+		}()
+	}
 }
 
 func TestRootRewritingTheRulesLosesNoConnection(t *testing.T) {

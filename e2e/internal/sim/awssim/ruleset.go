@@ -15,7 +15,7 @@ const table = "ip awssim"
 //
 // The script is one transaction. It refills chains that stay hooked, and uses no
 // sets or jumps, so each chain decides a packet wholly by old rules or new ones.
-func (c *Cloud) ruleset(network *sim.Network, book *simkit.Ledger[path]) (script string, cut []uint32) {
+func (c *Cloud) ruleset(network *sim.Network, book *simkit.Ledger[path], relays *relays) (script string, cut []uint32, err error) {
 	c.lock()
 	defer c.mu.Unlock()
 	cut = book.Keep(c.carries)
@@ -26,6 +26,7 @@ func (c *Cloud) ruleset(network *sim.Network, book *simkit.Ledger[path]) (script
 	fmt.Fprintf(&s, `add table %[1]s
 add chain %[1]s balance { type nat hook prerouting priority -100; }
 add chain %[1]s established { type filter hook forward priority 0; }
+add chain %[1]s relayed { type filter hook input priority 0; }
 add chain %[1]s hide { type nat hook postrouting priority 100; }
 flush table %[1]s
 `, table)
@@ -35,26 +36,36 @@ flush table %[1]s
 			if r.group.attributes.on(stickiness) {
 				flow = "ip saddr"
 			}
-			mark := book.Mark(r.path)
+			mark, to := book.Mark(r.path), netip.AddrPortFrom(r.target.machine.address, uint16(r.target.port))
+			if r.transport == "tcp" && r.group.attributes.on(proxyProtocol) {
+				if to, err = relays.addressFor(hop{netip.AddrPortFrom(r.frontend.address, uint16(r.port)), to}); err != nil {
+					return "", nil, err
+				}
+			}
 			for _, source := range r.sources {
-				add("balance", "ip daddr %s %s dport %d ip saddr %s jhash %s mod %d seed %d %d-%d ct mark set %d dnat to %s:%d",
+				add("balance", "ip daddr %s %s dport %d ip saddr %s jhash %s mod %d seed %d %d-%d ct mark set %d dnat to %s",
 					r.frontend.address, r.transport, r.port, source, flow, hashSlots, uint32(c.options.Seed)|1,
-					r.firstSlot, r.endSlot-1, mark, r.target.machine.address, r.target.port)
+					r.firstSlot, r.endSlot-1, mark, to)
 			}
 			if !r.group.attributes.on(preserveClientIP) {
 				add("hide", "ct mark %d snat to %s", mark, network.Gateway)
 			}
 		}
 	}
-	for _, mark := range book.Marks() {
-		add("established", "ct mark %d accept", mark)
+	pools := []netip.Prefix{network.Public.Masked(), network.Private.Masked()}
+	for _, chain := range []string{"established", "relayed"} {
+		for _, mark := range book.Marks() {
+			add(chain, "ct mark %d accept", mark)
+		}
+		for _, pool := range pools {
+			add(chain, "ct original ip daddr %s ct direction original meta l4proto tcp reject with tcp reset", pool)
+			add(chain, "ct original ip daddr %s drop", pool)
+		}
 	}
-	for _, pool := range []netip.Prefix{network.Public.Masked(), network.Private.Masked()} {
+	for _, pool := range pools {
 		add("balance", "ip daddr %s drop", pool)
-		add("established", "ct original ip daddr %s ct direction original meta l4proto tcp reject with tcp reset", pool)
-		add("established", "ct original ip daddr %s drop", pool)
 		// A target would answer a client on its own subnet directly.
 		add("hide", "ct original ip daddr %s ip saddr %s snat to %s", pool, network.Nodes.Masked(), network.Gateway)
 	}
-	return s.String(), cut
+	return s.String(), cut, nil
 }

@@ -20,8 +20,15 @@ func (c *Cloud) Run(ctx context.Context) error {
 	rules := simkit.Table{NFT: network.NFT, Name: table}
 	var book simkit.Ledger[path]
 	group, ctx := errgroup.WithContext(ctx)
+	relays := newRelays(ctx, network.Gateway)
 	group.Go(func() error {
-		return simkit.Repeat(ctx, func() error { return rules.Apply(c.ruleset(network, &book)) })
+		return simkit.Repeat(ctx, func() error {
+			script, cut, err := c.ruleset(network, &book, relays)
+			if err != nil {
+				return err
+			}
+			return rules.Apply(script, cut)
+		})
 	})
 	group.Go(func() error { return c.probe(ctx) })
 	return errors.Join(group.Wait(), rules.Delete())

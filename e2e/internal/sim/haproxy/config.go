@@ -10,6 +10,9 @@ import (
 )
 
 const (
+	// ProxyAnnotation, if "true", puts a PROXY v1 header on a Service's connections and probes.
+	ProxyAnnotation = "lameduck.dev/proxy-protocol"
+
 	probePath = "/healthz"
 	// kubeProxyPort is where kube-proxy answers for the node as a whole.
 	kubeProxyPort = 10256
@@ -50,6 +53,7 @@ type balancer struct {
 	address   netip.Addr
 	probePort int32
 	proxies   []proxy
+	sendProxy bool
 }
 
 // proxy is the frontend and the backend of one of a Service's ports.
@@ -64,6 +68,7 @@ func balancerFor(service *corev1.Service) balancer {
 	if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return b
 	}
+	b.sendProxy = service.Annotations[ProxyAnnotation] == "true"
 	if service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 		b.probePort = service.Spec.HealthCheckNodePort
 	}
@@ -81,10 +86,14 @@ func configFor(dir files, balancers []balancer, machines []machine) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, preamble, dir.socket(), dir.state())
 	for _, b := range balancers {
+		header := ""
+		if b.sendProxy {
+			header = " send-proxy check-send-proxy"
+		}
 		for _, p := range b.proxies {
 			fmt.Fprintf(&text, "\nlisten %s\n  bind %s:%d\n  option httpchk GET %s\n", p.name, b.address, p.port, probePath)
 			for _, m := range machines {
-				fmt.Fprintf(&text, "  server %s %s:%d check port %d\n", m.node, m.address, p.nodePort, b.probePort)
+				fmt.Fprintf(&text, "  server %s %s:%d check port %d%s\n", m.node, m.address, p.nodePort, b.probePort, header)
 			}
 		}
 	}

@@ -19,12 +19,15 @@ func webService() *corev1.Service {
 
 var twoMachines = []machine{{"node1", netip.MustParseAddr("10.240.0.11")}, {"node2", netip.MustParseAddr("10.240.0.12")}}
 
-func TestEachPolicyIsProbedOnItsOwnPort(t *testing.T) {
+func TestEachServiceIsProbedInItsOwnWay(t *testing.T) {
 	local := webService()
 	local.Spec.ExternalTrafficPolicy, local.Spec.HealthCheckNodePort = corev1.ServiceExternalTrafficPolicyLocal, 31000
+	proxied := webService()
+	proxied.Annotations = map[string]string{ProxyAnnotation: "true"}
 	for want, service := range map[string]*corev1.Service{
 		"server node2 10.240.0.12:30080 check port 10256\n": webService(),
 		"server node2 10.240.0.12:30080 check port 31000\n": local,
+		"check port 10256 send-proxy check-send-proxy\n":    proxied,
 	} {
 		config := configFor("/dir", []balancer{balancerFor(service)}, twoMachines)
 		if !strings.Contains(config, want) || strings.Contains(config, "30053") {
