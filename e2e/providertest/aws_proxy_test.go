@@ -46,3 +46,19 @@ func TestAWSProxyProtocolFollowsItsAnnotationAndIsObservedAfterARestart(t *testi
 		}
 	}
 }
+
+func TestAWSKeepsTheProxyProtocolThatThePlanHolds(t *testing.T) {
+	a := newAWSTest(t, awssim.Options{})
+	spec := service("web", web)
+	for _, annotation := range []string{"*", ""} {
+		spec.Annotations = map[string]string{awsAnnotation + "proxy-protocol": annotation}
+		plan, err := a.provider.Plan(spec)
+		must(t, err)
+		plan.ProxyProtocol = !plan.ProxyProtocol
+		_, err = a.provider.Ensure(t.Context(), plan)
+		must(t, err)
+		if got := a.attributes(web.NodePort)["proxy_protocol_v2.enabled"]; got != strconv.FormatBool(plan.ProxyProtocol) {
+			t.Errorf("with %q: the attribute is %q, but the plan has %v", annotation, got, plan.ProxyProtocol)
+		}
+	}
+}

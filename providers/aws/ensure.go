@@ -46,6 +46,8 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 	if err != nil {
 		return providers.Status{}, err
 	}
+	// The controller holds a change back until the nodes can answer the probes.
+	d.proxyProtocol = plan.ProxyProtocol
 	b := &build{
 		provider: p, design: d, state: p.keptState(d.Owner),
 		name: p.cluster.balancerName(d.Owner), tags: p.cluster.tags(d.Owner),

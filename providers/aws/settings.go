@@ -41,7 +41,7 @@ func (d *design) targetGroupAttributes(protocol elbtypes.ProtocolEnum, delays pr
 		"deregistration_delay.timeout_seconds": secondsText(min(d.DrainTimeout+timing.Remove, maxDeregistrationDelay)),
 		"stickiness.enabled":                   strconv.FormatBool(d.ClientIPAffinity),
 		attributeCrossZone:                     "use_load_balancer_configuration",
-		attributeProxyProtocol:                 strconv.FormatBool(d.proxyProtocol),
+		attributeProxyProtocol:                 strconv.FormatBool(d.proxyProtocol && protocol == elbtypes.ProtocolEnumTcp),
 	}
 	if d.ClientIPAffinity {
 		want["stickiness.type"] = "source_ip"
