@@ -13,6 +13,8 @@ const (
 	missesToMark = 4
 	// missesToCount is when a silence is more than noise.
 	missesToCount = 2
+	// missesToWarn is when a node that has never answered is reported.
+	missesToWarn = 60
 	// mostSilent bounds how many nodes may be silent at once, however large the cluster.
 	mostSilent = 5
 	// recovery is how long a node must answer for its outage to be over.
@@ -28,6 +30,7 @@ const (
 	reasonUnconfirmed = "FailoverUnconfirmed"
 	reasonStopped     = "FailoverStopped"
 	reasonPaused      = "FailoverPaused"
+	reasonUnavailable = "FailoverUnavailable"
 )
 
 // round is what one replica has learned by knocking on every node once.
@@ -53,9 +56,10 @@ type sighting struct {
 	findings healthprobe.Findings
 }
 
-// history is what a replica remembers of a node. It has none until it has seen the node alive.
+// history is what a replica remembers of a node.
 type history struct {
-	machine        string
+	machine string
+	// answeringSince is zero until the machine is seen alive. Only then can it be suspected.
 	answeringSince time.Time
 	// marked outlasts a short return, so that a flapping node is marked once.
 	marked bool
@@ -95,13 +99,18 @@ type decision struct {
 func decide(before map[string]history, r round) decision {
 	d := decision{histories: make(map[string]history, len(r.nodes))}
 	var silent []string
-	counted := 0
+	var watched, counted int
 	for _, node := range r.nodes {
-		h, known := before[node.name].after(node, r.now)
-		if !known {
+		h := before[node.name].after(node, r.now)
+		d.histories[node.name] = h
+		if h.answeringSince.IsZero() {
+			if h.misses == missesToWarn {
+				d.events = append(d.events, event{node.name, reasonUnavailable, fmt.Sprintf(
+					"The controller on %s has never reached the node's probe port, so it would not notice a crash: check the firewalls between them", r.ownNode)})
+			}
 			continue
 		}
-		d.histories[node.name] = h
+		watched++
 		if h.misses > 0 {
 			silent = append(silent, node.name)
 		}
@@ -113,7 +122,7 @@ func decide(before map[string]history, r round) decision {
 		}
 	}
 
-	allowed := min(max(len(d.histories)/10, 1), mostSilent)
+	allowed := min(max(watched/10, 1), mostSilent)
 	for _, name := range silent {
 		h := d.histories[name]
 		h.excused = h.excused || counted > allowed
@@ -122,7 +131,7 @@ func decide(before map[string]history, r round) decision {
 			h.inquiry = inquiry{}
 		case h.excused:
 			h.inquiry = inquiry{}
-			d.tell(&h, name, reasonStopped, fmt.Sprintf("%d of %d nodes are silent at once, which looks like a network fault: their pods are left to Kubernetes", len(silent), len(d.histories)))
+			d.tell(&h, name, reasonStopped, fmt.Sprintf("%d of %d nodes are silent at once, which looks like a network fault: their pods are left to Kubernetes", len(silent), watched))
 		case !r.apiSteady:
 			h.inquiry = inquiry{}
 			d.tell(&h, name, reasonPaused, "The node is silent, but the API server is or was just away: no pod is marked for now")
@@ -137,13 +146,10 @@ func decide(before map[string]history, r round) decision {
 	return d
 }
 
-// after adds one sighting. It reports false for a machine that was never seen alive.
-func (h history) after(node sighting, now time.Time) (history, bool) {
+// after adds one sighting.
+func (h history) after(node sighting, now time.Time) history {
 	if h.machine != node.machine {
-		if !node.answered {
-			return history{}, false
-		}
-		h = history{machine: node.machine, answeringSince: now}
+		h = history{machine: node.machine}
 	}
 	h.marked = h.marked || node.failedOver
 	switch {
@@ -151,12 +157,12 @@ func (h history) after(node sighting, now time.Time) (history, bool) {
 		if h.misses++; h.misses == 1 {
 			h.since = now
 		}
-	case h.misses > 0:
+	case h.misses > 0 || h.answeringSince.IsZero():
 		h.silence, h.answeringSince = silence{}, now
 	case now.Sub(h.answeringSince) >= recovery:
 		h.marked = false
 	}
-	return h, true
+	return h
 }
 
 // investigate opens an inquiry into a silent node, or follows up the open one.

@@ -46,11 +46,15 @@ func TestDecide(t *testing.T) {
 		"a node never seen alive is no suspect": {4, func(w *world) {
 			w.nodes, w.dead["new"] = append(w.nodes, "new"), true
 			w.play(minute)
-		}, "", ""},
-		"nor is a new machine of an old name": {4, func(w *world) { w.machines["n1"], w.dead["n1"] = "new", true; w.play(minute) }, "", ""},
-		"no agent answers":                    {4, func(w *world) { set(w.mute, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
-		"no agent has a path":                 {4, func(w *world) { set(w.blind, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
-		"one agent of two is enough":          {4, func(w *world) { w.mute["n2"], w.dead["n1"] = true, true; w.play(5) }, "n1", ""},
+		}, "", "new FailoverUnavailable"},
+		"nor one of many": {4, func(w *world) {
+			w.nodes, w.dead["new"], w.dead["n1"] = append(w.nodes, "new"), true, true
+			w.play(4)
+		}, "n1", ""},
+		"a new machine of an old name starts afresh": {4, func(w *world) { w.machines["n1"], w.dead["n1"] = "new", true; w.play(minute) }, "", "n1 FailoverUnavailable"},
+		"no agent answers":                           {4, func(w *world) { set(w.mute, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
+		"no agent has a path":                        {4, func(w *world) { set(w.blind, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
+		"one agent of two is enough":                 {4, func(w *world) { w.mute["n2"], w.dead["n1"] = true, true; w.play(5) }, "n1", ""},
 		"a slower witness that reaches the node prevails": {4, func(w *world) {
 			rewrite(w, func(i int, a *answer) {
 				if i == 1 {

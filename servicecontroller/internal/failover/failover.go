@@ -83,15 +83,41 @@ func (f *Failover) Run(ctx context.Context) {
 func (f *Failover) playRound(ctx context.Context) {
 	began := time.Now()
 	answered := f.knockOnAll(ctx)
-	now := time.Now()
-	if ctx.Err() != nil || now.Sub(began) >= stalled {
+	if ctx.Err() != nil {
+		return
+	}
+	if took := time.Since(began); took >= stalled {
+		klog.FromContext(ctx).Info("Failover ignores a round that took too long: is the controller short of CPU?", "took", took)
 		return
 	}
 	// Listed again, for the findings that came in meanwhile.
 	nodes := f.listNodes()
+	r, silent := f.readRound(nodes, answered)
+	d := decide(f.histories, r)
+	f.histories = d.histories
+
+	f.failOverAll(ctx, d.mark, silent)
+	for _, e := range d.events {
+		f.emit(ctx, e)
+	}
+	if !r.apiSteady {
+		return
+	}
+	changes := f.sweeper.sweep(r.now, nodes, f.histories)
+	for _, node := range d.recovered {
+		changes = append(changes, change{node: node, key: failedOverAnnotation})
+	}
+	for _, opened := range d.ask {
+		changes = append(opened.questions(uint16(f.config.ProbePort)), changes...)
+	}
+	f.annotate(ctx, changes)
+}
+
+// readRound also returns every node that has not just answered, knocked on or not.
+func (f *Failover) readRound(nodes []*corev1.Node, answered map[netip.AddrPort]bool) (round, sets.Set[string]) {
 	f.rounds++
+	now, silent := time.Now(), sets.New[string]()
 	r := round{now: now, id: fmt.Sprintf("%s-%d", f.sweeper.replica, f.rounds), ownNode: f.config.OwnNode, apiSteady: f.api.isSteady(now)}
-	silent := sets.New[string]()
 	for _, node := range nodes {
 		address := f.addressOf(node)
 		alive, knocked := answered[address]
@@ -105,28 +131,21 @@ func (f *Failover) playRound(ctx context.Context) {
 			})
 		}
 	}
-	d := decide(f.histories, r)
-	f.histories = d.histories
+	return r, silent
+}
 
-	for _, dead := range d.mark {
+func (f *Failover) failOverAll(ctx context.Context, convictions []conviction, silent sets.Set[string]) {
+	var marking sync.WaitGroup
+	marked := make([]bool, len(convictions))
+	for i, dead := range convictions {
+		marking.Go(func() { marked[i] = f.failOver(ctx, dead, silent) })
+	}
+	marking.Wait()
+	for i, dead := range convictions {
 		h := f.histories[dead.node]
-		h.marked = f.failOver(ctx, dead, silent)
+		h.marked = marked[i]
 		f.histories[dead.node] = h
 	}
-	for _, e := range d.events {
-		f.emit(ctx, e)
-	}
-	if !r.apiSteady {
-		return
-	}
-	var changes []change
-	for _, opened := range d.ask {
-		changes = append(changes, opened.questions(uint16(f.config.ProbePort))...)
-	}
-	for _, node := range d.recovered {
-		changes = append(changes, change{node: node, key: failedOverAnnotation})
-	}
-	f.annotate(ctx, append(changes, f.sweeper.sweep(now, nodes, f.histories)...))
 }
 
 func (f *Failover) listNodes() []*corev1.Node {
