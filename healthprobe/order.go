@@ -23,10 +23,13 @@ const (
 	// AnswerStandBy gives kube-proxy's answer, but delays a failure for a
 	// moment, since AnswerPass may be on its way.
 	AnswerStandBy Answer = "standBy"
+	// AnswerFailCheck fails a probe for as long as a local check does. Only the
+	// controller can tell a bad node from a check that fails everywhere.
+	AnswerFailCheck Answer = "failCheck"
 )
 
-// Order tells the agent how to answer on one healthCheckNodePort while the
-// Service's pods come and go. A Verdict that fails the port goes first.
+// Order tells the agent how to answer on one probe port of a node that is not
+// leaving, or not yet. A Verdict that fails the port goes first.
 type Order struct {
 	Port   int32  `json:"port"`
 	Answer Answer `json:"answer"`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ type options struct {
 	agent         agent.Config
 	kubeconfig    string
 	verbosity     int
-	hold          bool
+	hold, started bool
 	help, version bool
 	usage         string
 }
@@ -42,6 +43,14 @@ func parseFlags(args []string) (options, error) {
 	flags.StringVar(&o.agent.MetadataEndpoint, "metadata-endpoint", "", "`URL` of the metadata service (default: the cloud's own)")
 	actAlone := flags.String("act-alone", string(agent.ActAloneAlways), "`when` to fail probes on a notice that no controller answers: always, never or except-aws")
 	vipPorts := flags.String("vip-probe-ports", "30000-32767", "`range` of node ports on which a Google Cloud node takes probes addressed to a balancer, or off")
+	flags.StringVar(&o.agent.RelayConfigMap, "relay-configmap", "", "`name` of the ConfigMap, beside the Lease, that lists the ports whose probes have a PROXY header")
+	flags.BoolVar(&o.agent.Bind, "bind", false, "serve --kube-proxy-port, on a node that has no kube-proxy")
+	flags.StringVar(&o.agent.UpstreamURL, "upstream-url", "", "with --bind, the `URL` that must answer 200 for the node to be healthy")
+	flags.StringVar(&o.agent.Checks, "checks", "", "local checks, as a `JSON` list")
+	flags.StringVar(&o.agent.HostRoot, "host-root", "", "`folder` in which the files of local checks are mounted (default: the root)")
+	flags.BoolVar(&o.agent.CheckPodNetwork, "check-pod-network", false, "add a check that fails until the pod network is ready")
+	flags.StringVar(&o.agent.Instance, "instance", os.Getenv("LAMEDUCK_INSTANCE"), "`name` that tells this agent from the one it replaces (default: $LAMEDUCK_INSTANCE)")
+	flags.BoolVar(&o.started, "started", false, "only exit 0 if that --instance has taken over, as a startup probe")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "`file` to use instead of the pod's service account")
 	verbosity := flags.StringP("v", "v", "0", "log `level`")
 	flags.BoolVar(&o.hold, "hold", false, "only wait for SIGTERM or SIGINT, as the hold pod does")
@@ -54,7 +63,7 @@ func parseFlags(args []string) (options, error) {
 	for _, arg := range flags.Args() {
 		found.add("%q is not a flag, and there are no arguments", arg)
 	}
-	if o.hold {
+	if o.hold || o.started {
 		return o, errors.Join(found...)
 	}
 	found.checkName("node-name", o.agent.NodeName, validation.IsDNS1123Subdomain)
@@ -66,6 +75,16 @@ func parseFlags(args []string) (options, error) {
 	found.checkEndpoint("metadata-endpoint", o.agent.MetadataEndpoint)
 	o.agent.ActAlone = oneOf(&found, "act-alone", *actAlone, agent.ActAloneAlways, agent.ActAloneNever, agent.ActAloneExceptAWS)
 	o.agent.VIPProbePorts = found.portRange("vip-probe-ports", *vipPorts)
+	if o.agent.RelayConfigMap != "" {
+		found.checkName("relay-configmap", o.agent.RelayConfigMap, validation.IsDNS1123Subdomain)
+	}
+	found.checkEndpoint("upstream-url", o.agent.UpstreamURL)
+	if o.agent.UpstreamURL != "" && !o.agent.Bind {
+		found.add("--upstream-url needs --bind")
+	}
+	if err := agent.ValidateChecks(o.agent.Checks); err != nil {
+		found.add("--checks: %w", err)
+	}
 	o.verbosity = int(found.number("v", *verbosity, 0))
 	if o.agent.Port != 0 && o.agent.Port == o.agent.KubeProxyPort {
 		found.add("--port and --kube-proxy-port are both %d: give the agent a port of its own", o.agent.Port)

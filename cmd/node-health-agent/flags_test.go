@@ -30,8 +30,9 @@ func TestEveryMistakeIsListedOnce(t *testing.T) {
 		"--node-name=a --lease-namespace=b --notices=gce --metadata-endpoint=localhost:80 --act-alone=true": {
 			`--notices="gce"`, `--metadata-endpoint="localhost:80"`, `--act-alone="true"`,
 		},
-		"--node-name=a --lease-namespace=b --metadata-endpoint=http://localhost/?a": {"no user, query"},
-		"--node-name=a --lease-namespace=b --vip-probe-ports=32767-30000":           {"node port range"},
+		"--node-name=a --lease-namespace=b --metadata-endpoint=http://localhost/?a":       {"no user, query"},
+		"--node-name=a --lease-namespace=b --vip-probe-ports=32767-30000":                 {"node port range"},
+		`--node-name=a --lease-namespace=b --upstream-url=cilium --checks=[{"name":"a"}]`: {`--upstream-url="cilium"`, "needs --bind", `--checks: check 1 ("a"): give exactly one`},
 		"--hold --forever": {"--forever is not"},
 		"--node-name=a --lease-namespace=b --port=10256":                 {"both 10256"},
 		"--node-name=a --lease-namespace=b --port=0 --kube-proxy-port=0": {`--port="0"`, `--kube-proxy-port="0"`},

@@ -43,7 +43,13 @@ func run(args []string) int {
 		fmt.Println("Holding until SIGTERM or SIGINT")
 		<-ctx.Done()
 		return 0
-	case options.hold:
+	case options.started && err == nil:
+		if err := agent.Started(options.agent.Instance); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return 0
+	case options.hold, options.started:
 		return refuse(err)
 	}
 	api, apiErr := apiConfig(options.kubeconfig)

@@ -1,70 +1,98 @@
 //go:build linux
 
-// Package agent is the node health agent. While the controller's verdict says
-// that its node is leaving, it fails the balancers' probes in kube-proxy's
-// place and reports the flows that remain. It also answers for pods that hand
-// over to their replacements, and reports the cloud's termination notices.
+// Package agent is the node health agent. It answers balancers' probes in
+// kube-proxy's place while its answer would differ: for a node that is leaving
+// or fails a local check, and for pods that hand over. It also reports the
+// flows that remain, and the cloud's termination notices.
 package agent
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/answer"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/autoscaler"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/checks"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/cluster"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/conntrack"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/flows"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/kubeproxy"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/listen"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/notice"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/redirect"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/witness"
 )
 
 // Run runs the agent until the context ends, and then hands the probes back to
-// kube-proxy. It outlasts faults of the API server and of nftables.
+// kube-proxy, or on to a successor. It outlasts faults of the API server and of nftables.
 func Run(ctx context.Context, api *rest.Config, config Config) error {
 	client, err := cluster.New(api)
 	if err != nil {
 		return err
 	}
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: int(config.Port)})
+	specs, err := config.checks()
 	if err != nil {
-		return fmt.Errorf("the agent's port must be free on every node: %w", err)
+		return err
 	}
-	kubeProxy := kubeproxy.New()
-	loop := &loop{
-		config:    config,
-		client:    client,
-		kubeProxy: kubeProxy,
-		answers:   answer.NewHandler(kubeProxy, int32(config.KubeProxyPort)),
-		vip:       vipRelay{ports: config.VIPProbePorts},
-		table:     redirect.New(config.Port),
-		notices:   notices{config: config, publisher: notice.NewPublisher(client), readings: make(chan notice.Reading)},
-		scaleDown: autoscaler.Deadline{Lift: func(ctx context.Context) error { return client.LiftAutoscalerDelay(ctx, config.NodeName) }},
+	group, ctx := errgroup.WithContext(ctx)
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	background := func(run func(context.Context)) { group.Go(func() error { run(ctx); return nil }) }
+	keep := func(conditionType corev1.NodeConditionType) *cluster.Keeper {
+		keeper := cluster.NewKeeper(client, conditionType)
+		background(keeper.Run)
+		return keeper
+	}
+
+	kubeProxy, kubeProxyPort := kubeproxy.New(), int32(config.KubeProxyPort)
+	stepIn := &stepIn{
+		ports: &ports{
+			config: config, answers: answer.NewHandler(kubeProxy, kubeProxyPort), kubeProxy: kubeProxy,
+			group: group, serving: serving, inherited: listen.AgentRunsOn(config.Port),
+		},
+		table: redirect.New(config.Port),
 		reporter: flows.NewReporter(client, flows.Host{
 			Conntrack:        conntrack.Dump,
 			Addresses:        net.InterfaceAddrs,
-			KubeProxyAnswers: func() bool { return kubeProxy.RunsOn(int32(config.KubeProxyPort)) },
+			KubeProxyAnswers: func() bool { return kubeProxy.RunsOn(kubeProxyPort) },
 		}),
+		checksReport:   keep(healthprobe.ConditionChecksFailing),
+		redirectReport: keep(healthprobe.ConditionRedirectFailing),
+	}
+	loop := &loop{
+		config: config, client: client, kubeProxy: kubeProxy, stepIn: stepIn,
+		checks:       checks.NewRunner(specs, config.HostRoot),
+		notices:      notices{config: config, keeper: keep(healthprobe.ConditionNotice), readings: make(chan notice.Reading)},
+		scaleDown:    autoscaler.Deadline{Lift: func(ctx context.Context) error { return client.LiftAutoscalerDelay(ctx, config.NodeName) }},
+		witness:      witness.New(client),
+		vip:          vipRelay{ports: config.VIPProbePorts},
+		relayedKnown: config.RelayConfigMap == "",
 	}
 
-	group, ctx := errgroup.WithContext(ctx)
-	// The port closes last, so that no probe is redirected to a closed one.
-	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	events := make(chan cluster.NodeEvent)
-	group.Go(func() error { return answer.Serve(serving, listener, loop.answers) })
-	group.Go(func() error { client.WatchNode(ctx, config.NodeName, events); return nil })
-	group.Go(func() error { loop.reporter.Run(ctx); return nil })
-	group.Go(func() error { loop.notices.publisher.Run(ctx); return nil })
+	nodes, lists := make(chan cluster.Event[corev1.Node]), make(chan cluster.Event[corev1.ConfigMap])
+	background(func(ctx context.Context) { client.WatchNode(ctx, config.NodeName, nodes) })
+	if config.RelayConfigMap != "" {
+		background(func(ctx context.Context) {
+			client.WatchConfigMap(ctx, config.LeaseNamespace, config.RelayConfigMap, lists)
+		})
+	}
+	background(stepIn.reporter.Run)
+	background(loop.witness.Run)
 	group.Go(func() error {
-		defer loop.notices.polling.Wait()
-		defer loop.vip.running.Wait()
 		defer stopServing()
-		return loop.run(ctx, events)
+		defer stepIn.ports.close()
+		stepIn.table.Rehearse()
+		return errors.Join(loop.run(ctx, nodes, lists), stepIn.table.Remove())
 	})
-	return group.Wait()
+	err = group.Wait()
+	loop.notices.polling.Wait()
+	loop.vip.running.Wait()
+	loop.checks.Wait()
+	return err
 }

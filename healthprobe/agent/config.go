@@ -2,10 +2,12 @@
 
 package agent
 
+import "github.com/lameduck-lb/lameduck/healthprobe/agent/internal/checks"
+
 // DefaultPort is where the agent listens unless told otherwise.
 const DefaultPort = 10356
 
-// Config says where an agent runs. Only MetadataEndpoint and VIPProbePorts are optional.
+// Config says where an agent runs. MetadataEndpoint and the fields after ActAlone are optional.
 type Config struct {
 	// NodeName names the Node of this machine.
 	NodeName string
@@ -24,6 +26,32 @@ type Config struct {
 	// VIPProbePorts are the ports on which a Google Cloud node takes probes that
 	// are addressed to a balancer. The zero value is none.
 	VIPProbePorts PortRange
+	// RelayConfigMap, in LeaseNamespace, lists the ports whose probes have a PROXY header.
+	RelayConfigMap string
+	// Bind has the agent hold KubeProxyPort itself, unless something else does.
+	// It is then healthy while UpstreamURL answers 200, or is empty.
+	Bind        bool
+	UpstreamURL string
+	// Checks is a JSON list of local checks, whose files are under HostRoot.
+	Checks, HostRoot string
+	// CheckPodNetwork adds a check that fails until the pod network is ready.
+	CheckPodNetwork bool
+	// Instance tells this agent from its predecessor, for Started.
+	Instance string
+}
+
+// ValidateChecks lists every mistake in a value for Config.Checks.
+func ValidateChecks(text string) error {
+	_, err := checks.Parse(text)
+	return err
+}
+
+func (c Config) checks() ([]checks.Spec, error) {
+	specs, err := checks.Parse(c.Checks)
+	if c.CheckPodNetwork {
+		specs = append(specs, checks.PodNetwork)
+	}
+	return specs, err
 }
 
 // PortRange includes both its ends.

@@ -11,15 +11,16 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/cluster"
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/notice"
 )
 
 // notices is the loop's knowledge of termination notices.
 type notices struct {
-	config    Config
-	publisher *notice.Publisher
-	readings  chan notice.Reading
-	polling   sync.WaitGroup
+	config   Config
+	keeper   *cluster.Keeper
+	readings chan notice.Reading
+	polling  sync.WaitGroup
 
 	// cloud is empty until one is chosen, and then never changes.
 	cloud     notice.Cloud
@@ -69,12 +70,16 @@ func (n *notices) observe(ctx context.Context, node *corev1.Node) {
 func (n *notices) update(node *corev1.Node, now time.Time) bool {
 	before := n.standing
 	n.standing = n.board.Standing(now)
-	n.publisher.Tell(node, n.standing)
 	stands := n.standing.Reason != ""
+	var condition corev1.NodeCondition
+	if stands {
+		condition = n.standing.Condition()
+	}
+	n.keeper.Tell(node, condition)
 	switch {
 	case n.standing.Reason == before.Reason:
 	case stands:
-		klog.InfoS(n.standing.Condition().Message, "reason", n.standing.Reason)
+		klog.InfoS(condition.Message, "reason", n.standing.Reason)
 	default:
 		klog.InfoS("The termination notice no longer stands", "reason", before.Reason)
 	}

@@ -51,7 +51,7 @@ func newStandIn(t *testing.T, status int, body string) *standIn {
 
 func failing(kubeProxyPort int32, ports ...int32) *Handler {
 	handler := NewHandler(kubeproxy.New(), kubeProxyPort)
-	handler.Tell(ports, reason, nil)
+	handler.Tell(Duty{Failing: ports, Reason: reason})
 	return handler
 }
 
@@ -131,7 +131,7 @@ func TestLivezIsKubeProxysOwnAnswer(t *testing.T) {
 func TestAProbeUnderWayWhenTheAgentStepsOutGetsKubeProxysAnswer(t *testing.T) {
 	service := newStandIn(t, http.StatusOK, serviceBody)
 	handler := failing(1, service.port)
-	handler.Tell(nil, "", nil)
+	handler.Tell(Duty{})
 	if got := redirected(handler, service.port, "/"); got.Code != http.StatusOK || got.Header().Get(weightHeader) != "2" {
 		t.Errorf("got %d %v", got.Code, got.Header())
 	}
@@ -164,7 +164,7 @@ func serve(t *testing.T, handler *Handler) string {
 		t.Fatal(err)
 	}
 	done := make(chan error)
-	go func() { done <- Serve(t.Context(), listener, handler) }()
+	go func() { done <- Serve(t.Context(), Redirected(listener), handler) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

@@ -31,7 +31,7 @@ type Handler struct {
 
 // NewHandler returns a handler that is not ready and fails no port.
 func NewHandler(kubeProxy *kubeproxy.Client, kubeProxyPort int32) *Handler {
-	return &Handler{kubeProxy: kubeProxy, kubeProxyPort: kubeProxyPort, stances: map[int32]stance{}, told: make(chan struct{})}
+	return &Handler{kubeProxy: kubeProxy, kubeProxyPort: kubeProxyPort, stances: map[int32]stance{kubeProxyPort: {}}, told: make(chan struct{})}
 }
 
 // SetReady makes /readyz pass.

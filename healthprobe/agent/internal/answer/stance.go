@@ -1,6 +1,8 @@
 package answer
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -21,19 +23,42 @@ type stance struct {
 	reason string
 }
 
-// Tell makes the failing ports fail for the reason, the other ordered ports
-// follow their orders, and the rest give kube-proxy's answer.
-func (h *Handler) Tell(failing []int32, reason string, orders []healthprobe.Order) {
+// Duty is what the agent answers for. Where a port appears twice, the later field rules.
+type Duty struct {
+	// Relayed ports give kube-proxy's answer.
+	Relayed []int32
+	Orders  []healthprobe.Order
+	// CheckReason goes with AnswerFailCheck.
+	CheckReason string
+	// Failing ports fail for the Reason.
+	Failing []int32
+	Reason  string
+}
+
+// Ports returns every port of the duty.
+func (d Duty) Ports() []int32 {
+	ports := slices.Concat(d.Relayed, d.Failing)
+	for _, order := range d.Orders {
+		ports = append(ports, order.Port)
+	}
+	return ports
+}
+
+// Tell replaces the duty.
+func (h *Handler) Tell(duty Duty) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for port := range h.stances {
+	for _, port := range slices.AppendSeq(slices.Clone(duty.Relayed), maps.Keys(h.stances)) {
 		h.stances[port] = stance{}
 	}
-	for _, order := range orders {
+	for _, order := range duty.Orders {
 		h.stances[order.Port] = stance{order.Answer, orderReasons[order.Answer]}
+		if order.Answer == healthprobe.AnswerFailCheck {
+			h.stances[order.Port] = stance{healthprobe.AnswerFail, duty.CheckReason}
+		}
 	}
-	for _, port := range failing {
-		h.stances[port] = stance{healthprobe.AnswerFail, reason}
+	for _, port := range duty.Failing {
+		h.stances[port] = stance{healthprobe.AnswerFail, duty.Reason}
 	}
 	close(h.told)
 	h.told = make(chan struct{})

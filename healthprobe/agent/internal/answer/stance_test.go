@@ -43,7 +43,7 @@ func TestAnOrderToPassExcusesOnlyTheLackOfEndpoints(t *testing.T) {
 			if test.leaving {
 				failing = []int32{service.port}
 			}
-			handler.Tell(failing, reason, order(service.port, healthprobe.AnswerPass))
+			handler.Tell(Duty{Failing: failing, Reason: reason, Orders: order(service.port, healthprobe.AnswerPass)})
 			got := redirected(handler, service.port, "/healthz")
 			if got.Code != test.status || got.Header().Get(weightHeader) != test.weight || !strings.Contains(got.Body.String(), test.reason) {
 				t.Errorf("got %d with weight %s: %s", got.Code, got.Header().Get(weightHeader), got.Body)
@@ -54,7 +54,7 @@ func TestAnOrderToPassExcusesOnlyTheLackOfEndpoints(t *testing.T) {
 
 func TestStandingByNeverPassesAFailure(t *testing.T) {
 	service, handler := newStandIn(t, http.StatusServiceUnavailable, noEndpointsBody), NewHandler(kubeproxy.New(), 1)
-	handler.Tell(nil, "", order(service.port, healthprobe.AnswerStandBy))
+	handler.Tell(Duty{Orders: order(service.port, healthprobe.AnswerStandBy)})
 	if got := redirected(handler, service.port, "/healthz"); got.Code != http.StatusServiceUnavailable {
 		t.Errorf("got %d: %s", got.Code, got.Body)
 	}
@@ -65,8 +65,8 @@ func TestStandingByEndsWithTheNextOrderOrInTime(t *testing.T) {
 	for next, wantWait := range map[healthprobe.Answer]time.Duration{healthprobe.AnswerPass: time.Second, healthprobe.AnswerStandBy: standByWait} {
 		synctest.Test(t, func(t *testing.T) {
 			handler, began := NewHandler(nil, 1), time.Now()
-			handler.Tell(nil, "", order(port, healthprobe.AnswerStandBy))
-			time.AfterFunc(time.Second, func() { handler.Tell(nil, "", order(port, next)) })
+			handler.Tell(Duty{Orders: order(port, healthprobe.AnswerStandBy)})
+			time.AfterFunc(time.Second, func() { handler.Tell(Duty{Orders: order(port, next)}) })
 			if got := handler.awaitOrder(port); got.answer != next || time.Since(began) != wantWait {
 				t.Errorf("got %q after %v, want %q after %v", got.answer, time.Since(began), next, wantWait)
 			}

@@ -59,6 +59,14 @@ func (c *Client) LeaseRenewTime(ctx context.Context, namespace, name string) (ti
 	return lease.Spec.RenewTime.Time, nil
 }
 
+// Node reads any Node.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	node := new(corev1.Node)
+	return node, c.rest.Get().Resource("nodes").Name(name).Do(ctx).Into(node)
+}
+
 // SetCondition writes one condition. It fails with a conflict if the Node has
 // changed, so that a report never lands on a verdict that it was not made for.
 func (c *Client) SetCondition(ctx context.Context, node *corev1.Node, condition corev1.NodeCondition) error {

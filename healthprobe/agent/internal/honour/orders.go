@@ -8,17 +8,23 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
-var knownAnswers = []healthprobe.Answer{healthprobe.AnswerPass, healthprobe.AnswerFail, healthprobe.AnswerStandBy}
-
 // Orders returns the Node's orders that stand now. They lapse by themselves, so
-// they need no sign of a leader. None can speak for the node as a whole.
-func (e Evidence) Orders(now time.Time, kubeProxyPort int32) ([]healthprobe.Order, error) {
+// they need no sign of a leader.
+func (e Evidence) Orders(now time.Time, kubeProxyPort int32, checkFails bool) ([]healthprobe.Order, error) {
 	if e.node == nil {
 		return nil, nil
 	}
+	applies := func(order healthprobe.Order) bool {
+		switch order.Answer {
+		case healthprobe.AnswerPass, healthprobe.AnswerFail, healthprobe.AnswerStandBy:
+			// These speak of one Service's pods, never of the node as a whole.
+			return order.Port != kubeProxyPort
+		default:
+			return order.Answer == healthprobe.AnswerFailCheck && checkFails
+		}
+	}
 	orders, err := healthprobe.OrdersOn(e.node)
 	return slices.DeleteFunc(orders, func(order healthprobe.Order) bool {
-		return !now.Before(order.Until) || !slices.Contains(knownAnswers, order.Answer) ||
-			order.Port < 1 || order.Port > math.MaxUint16 || order.Port == kubeProxyPort
+		return !now.Before(order.Until) || order.Port < 1 || order.Port > math.MaxUint16 || !applies(order)
 	}), err
 }

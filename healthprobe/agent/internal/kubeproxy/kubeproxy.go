@@ -46,9 +46,11 @@ func (a Answer) Fields() map[string]json.RawMessage {
 type Client struct {
 	transport http.RoundTripper
 
-	mu      sync.Mutex
-	address netip.Addr
-	cache   map[string]cached
+	mu       sync.Mutex
+	address  netip.Addr
+	eligible bool
+	standIn  standIn
+	cache    map[string]cached
 }
 
 type cached struct {
@@ -61,6 +63,7 @@ func New() *Client {
 	return &Client{
 		transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxBytes},
 		address:   nodeIP(&corev1.Node{}),
+		eligible:  true,
 		cache:     map[string]cached{},
 	}
 }
@@ -70,7 +73,7 @@ func New() *Client {
 func (c *Client) SetNode(node *corev1.Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.address = nodeIP(node)
+	c.address, c.eligible = nodeIP(node), eligible(node)
 }
 
 // Ask returns kube-proxy's answer on the port and path.
@@ -80,8 +83,12 @@ func (c *Client) Ask(port int32, path string) Answer {
 	url := "http://" + netip.AddrPortFrom(c.address, uint16(port)).String() + path
 	entry := c.cache[url]
 	if !now.Before(entry.expires) {
+		get := func() (Answer, error) { return c.fetch(url) }
+		if upstream, eligible := c.standIn.upstream, c.eligible; port == c.standIn.port {
+			get = func() (Answer, error) { return c.imitate(upstream, path, eligible) }
+		}
 		entry = cached{expires: now.Add(cacheFor), answer: sync.OnceValue(func() Answer {
-			answer, err := c.fetch(url)
+			answer, err := get()
 			if err != nil {
 				klog.V(2).InfoS("No answer from kube-proxy", "err", err)
 			}
@@ -95,8 +102,11 @@ func (c *Client) Ask(port int32, path string) Answer {
 
 // RunsOn reports whether what holds the port is kube-proxy. Cilium's stand-in has no /livez.
 func (c *Client) RunsOn(port int32) bool {
+	c.mu.Lock()
+	imitated := port == c.standIn.port
+	c.mu.Unlock()
 	fields := c.Ask(port, Livez).Fields()
-	return fields["lastUpdated"] != nil && fields["currentTime"] != nil
+	return !imitated && fields["lastUpdated"] != nil && fields["currentTime"] != nil
 }
 
 func (c *Client) fetch(url string) (Answer, error) {

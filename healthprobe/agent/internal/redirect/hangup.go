@@ -3,6 +3,7 @@
 package redirect
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,14 +14,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The layout of inet_diag's messages. A socket's ID starts with its own port.
+// The layout of inet_diag's messages. A socket's ID starts with its own port,
+// its peer's, and then their addresses in 16 bytes each.
 const (
 	socketIDLength = 48
 	socketIDOffset = 4
 	established    = 1 << 1
 )
 
-// HangUp ends the open connections to the ports. A prober that keeps its
+// HangUp ends other hosts' connections to the ports. A prober that keeps its
 // connection alive then learns of it between two probes, rather than by the
 // reset of a probe, which some balancers take for a failure.
 func HangUp(ports []int32) error {
@@ -42,7 +44,8 @@ func HangUp(ports []int32) error {
 				continue
 			}
 			id := socket.Data[socketIDOffset:][:socketIDLength]
-			if !slices.Contains(ports, int32(binary.BigEndian.Uint16(id))) {
+			fromThisHost := bytes.Equal(id[4:20], id[20:36])
+			if fromThisHost || !slices.Contains(ports, int32(binary.BigEndian.Uint16(id))) {
 				continue
 			}
 			if _, err := conn.Execute(socketRequest(unix.SOCK_DESTROY, netlink.Acknowledge, family, id)); err != nil && !errors.Is(err, unix.ENOENT) {

@@ -29,6 +29,8 @@ const (
 	netlinkTimeout = 5 * time.Second
 )
 
+var errOwned = errors.New("another process owns it, stop the other agents on this node")
+
 // Table is the agent's nftables table. It exists only while ports are
 // redirected. It is not safe for concurrent use.
 type Table struct {
@@ -36,9 +38,16 @@ type Table struct {
 	ownerFlag uint32
 
 	// These are set while the table exists. The socket is its owner.
-	socket *netlink.Conn
-	conn   *nftables.Conn
-	ports  *nftables.Set
+	socket   *netlink.Conn
+	conn     *nftables.Conn
+	table    *nftables.Table
+	ports    *nftables.Set
+	watchdog watchdog
+
+	// wanted says that the last Apply had ports.
+	wanted      bool
+	fault       error
+	swallowedAt time.Time
 }
 
 // New returns a table that redirects to the target port. It changes nothing yet.
@@ -46,35 +55,44 @@ func New(target uint16) *Table {
 	return &Table{target: target, ownerFlag: flagOwner}
 }
 
+// Fault returns why the latest attempt at a redirect failed, or nil.
+func (t *Table) Fault() error { return t.fault }
+
 // Rehearse makes the table with no ports and removes it. That clears a
 // leftover, loads the kernel's modules and finds a fault before a drain does.
-func (t *Table) Rehearse() error {
-	if err := t.create(nil); err != nil {
-		t.disconnect()
-		return err
+func (t *Table) Rehearse() {
+	if t.fault = t.create(nil); t.fault == nil {
+		t.fault = t.Remove()
 	}
-	return t.Remove()
 }
 
-// Apply redirects exactly these ports for the next Lifetime.
+// Apply redirects exactly these ports for the next Lifetime. It withdraws a
+// redirect that a firewall swallows, since kube-proxy's answer beats none.
 func (t *Table) Apply(ports []int32) error {
-	elements := t.elements(ports)
-	if len(elements) == 0 {
+	now, elements := time.Now(), t.elements(ports)
+	t.wanted = len(elements) > 0
+	if errors.Is(t.fault, ErrSwallowed) {
+		if now.Sub(t.swallowedAt) < swallowedPause {
+			return t.fault
+		}
+		t.fault = nil
+	}
+	if !t.wanted {
 		return t.Remove()
 	}
 	if t.conn != nil {
-		err := t.refresh(elements)
-		if err == nil {
+		err := t.refresh(elements, now)
+		if errors.Is(err, ErrSwallowed) {
+			t.fault, t.swallowedAt = errors.Join(err, t.Remove()), now
+			return t.fault
+		} else if err == nil {
 			return nil
 		}
 		klog.ErrorS(err, "Cannot refresh the redirect, making it anew")
 		t.disconnect()
 	}
-	if err := t.create(elements); err != nil {
-		t.disconnect()
-		return err
-	}
-	return nil
+	t.fault = t.create(elements)
+	return t.fault
 }
 
 // Remove ends the redirect at once.
@@ -99,18 +117,41 @@ func (t *Table) elements(ports []int32) []nftables.SetElement {
 
 // refresh replaces the elements in one transaction, so that no packet sees the
 // set empty. Adding an element again does not renew it on older kernels.
-func (t *Table) refresh(elements []nftables.SetElement) error {
+func (t *Table) refresh(elements []nftables.SetElement, now time.Time) error {
 	t.conn.FlushSet(t.ports)
 	if err := t.conn.SetAddElements(t.ports, elements); err != nil {
 		return err
 	}
-	return t.commit()
+	if err := t.commit(); err != nil {
+		return err
+	}
+	read, err := t.readCounts()
+	if err == nil && t.watchdog.swallowed(read, now) {
+		return ErrSwallowed
+	}
+	return err
 }
 
-func (t *Table) create(elements []nftables.SetElement) error {
+// create takes the second name while a predecessor owns the first.
+func (t *Table) create(elements []nftables.SetElement) (err error) {
+	for _, name := range []string{tableName, tableName + "-next"} {
+		if err = t.createNamed(name, elements); err != nil {
+			t.disconnect()
+		}
+		if !errors.Is(err, errOwned) {
+			break
+		}
+	}
+	return err
+}
+
+func (t *Table) createNamed(name string, elements []nftables.SetElement) error {
 	if err := t.connect(); err != nil {
 		return fmt.Errorf("open nftables: %w", err)
 	}
+	t.table = &nftables.Table{Family: nftables.TableFamilyINet, Name: name}
+	// What got through the last table shows that the firewall lets probes pass.
+	t.watchdog = watchdog{proven: t.watchdog.proven && t.watchdog.missedAt.IsZero()}
 	err := t.createTable(t.ownerFlag)
 	if errors.Is(err, unix.EEXIST) {
 		if err = t.deleteTable(); err == nil {
@@ -122,13 +163,13 @@ func (t *Table) create(elements []nftables.SetElement) error {
 		err = t.createTable(0)
 	}
 	if err != nil {
-		return fmt.Errorf("create nftables table inet %s: %w", tableName, explain(err))
+		return fmt.Errorf("create nftables table inet %s: %w", name, explain(err))
 	}
-	if t.ports, err = addRules(t.conn, t.target, elements); err == nil {
+	if t.ports, err = addRules(t.conn, t.table, t.target, elements); err == nil {
 		err = t.commit()
 	}
 	if err != nil {
-		return fmt.Errorf("fill nftables table inet %s, which needs the kernel's nat, redir, fib, ct and reject expressions: %w", tableName, err)
+		return fmt.Errorf("fill nftables table inet %s, which needs the kernel's nat, redir, fib, ct, counter and reject expressions: %w", name, err)
 	}
 	return nil
 }
@@ -138,16 +179,16 @@ func explain(err error) error {
 	if !errors.Is(err, unix.EPERM) {
 		return err
 	}
-	if _, listErr := new(nftables.Conn).ListTablesOfFamily(table.Family); listErr != nil {
+	if _, listErr := new(nftables.Conn).ListTablesOfFamily(nftables.TableFamilyINet); listErr != nil {
 		return fmt.Errorf("the agent needs the NET_ADMIN capability: %w", err)
 	}
-	return fmt.Errorf("another process owns it, stop the other agent on this node: %w", err)
+	return errOwned
 }
 
 func (t *Table) deleteTable() error {
-	t.conn.DelTable(table)
+	t.conn.DelTable(t.table)
 	if err := t.commit(); err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("clear nftables table inet %s: %w", tableName, err)
+		return fmt.Errorf("clear nftables table inet %s: %w", t.table.Name, err)
 	}
 	return nil
 }
@@ -155,7 +196,7 @@ func (t *Table) deleteTable() error {
 // createTable writes its own message, because the library sends no table flags.
 func (t *Table) createTable(flags uint32) error {
 	attributes, err := netlink.MarshalAttributes([]netlink.Attribute{
-		{Type: unix.NFTA_TABLE_NAME, Data: []byte(tableName + "\x00")},
+		{Type: unix.NFTA_TABLE_NAME, Data: []byte(t.table.Name + "\x00")},
 		{Type: unix.NFTA_TABLE_FLAGS, Data: binaryutil.BigEndian.PutUint32(flags)},
 	})
 	if err != nil {
@@ -169,7 +210,7 @@ func (t *Table) createTable(flags uint32) error {
 				Type:  unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_NEWTABLE,
 				Flags: netlink.Request | netlink.Acknowledge | netlink.Create | netlink.Excl,
 			},
-			Data: append([]byte{byte(table.Family), unix.NFNETLINK_V0, 0, 0}, attributes...),
+			Data: append([]byte{byte(t.table.Family), unix.NFNETLINK_V0, 0, 0}, attributes...),
 		},
 		{Header: netlink.Header{Type: unix.NFNL_MSG_BATCH_END, Flags: netlink.Request}, Data: batch},
 	})

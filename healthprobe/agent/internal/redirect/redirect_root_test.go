@@ -72,7 +72,8 @@ func TestRootWithoutTheOwnerFlagARedirectExpiresAndItsTableIsCleared(t *testing.
 	time.Sleep(Lifetime + 200*time.Millisecond)
 	r.expect(1, false)
 
-	testnet.Must(t, r.node.Do(r.table(flagOwner).Rehearse))
+	next := r.table(flagOwner)
+	testnet.Must(t, r.node.Do(func() error { next.Rehearse(); return next.Fault() }))
 	if r.node.HasTable(tableName) {
 		t.Error("the leftover table is still there")
 	}
@@ -90,16 +91,19 @@ func TestRootATableThatSomeoneFlushedIsMadeAgain(t *testing.T) {
 	r.expect(1, true)
 }
 
-func TestRootATableThatIsStillOwnedIsTakenOnceItsOwnerEnds(t *testing.T) {
+func TestRootTwoAgentsRedirectAtOnceAndAThirdWaits(t *testing.T) {
 	r := newRig(t)
-	previous, next := r.table(flagOwner), r.table(flagOwner)
+	previous, next, third := r.table(flagOwner), r.table(flagOwner), r.table(flagOwner)
 	testnet.Must(t, r.apply(previous, 1))
-	if err := r.apply(next, 2); err == nil || !strings.Contains(err.Error(), "another process owns") {
+	testnet.Must(t, r.apply(next, 2))
+	if err := r.apply(third, 3); err == nil || !strings.Contains(err.Error(), "another process owns") {
 		t.Fatalf("got %v, want an error that names the other owner", err)
 	}
 	r.expect(1, true)
+	r.expect(2, true)
 	previous.disconnect()
-	testnet.Must(t, r.apply(next, 2))
+	testnet.Must(t, r.apply(third, 3))
 	r.expect(1, false)
 	r.expect(2, true)
+	r.expect(3, true)
 }
