@@ -20,6 +20,7 @@ import (
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/certs"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/failover"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/holdpod"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/reconcile"
@@ -48,7 +49,9 @@ type Controller struct {
 	reconciler *reconcile.Reconciler
 	advisor    *rollout.Advisor
 	holdPods   *holdpod.Pods
-	synced     []cache.InformerSynced
+	// failover is nil unless it is turned on.
+	failover *failover.Failover
+	synced   []cache.InformerSynced
 }
 
 // New registers with the informers, and writes nothing.
@@ -76,18 +79,28 @@ func New(config Config) (*Controller, error) {
 	}
 	c.drainer, err = drain.New(drain.Config{
 		Client: config.Client, Informers: config.Informers, Endpoints: index, Recorder: config.Recorder, Provider: config.Provider,
-		Pods:            c.pods,
-		DrainOnly:       options.foreign(),
-		Settings:        plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
-		ProbePort:       options.Probe.Port,
-		Signals:         options.signals(),
-		DelayAutoscaler: options.DelayAutoscaler,
-		HoldPods:        c.holdPods,
-		Workers:         options.Workers,
-		HealthChanged:   func(owner providers.Owner) { c.reconciler.Enqueue(owner) },
+		Pods:               c.pods,
+		DrainOnly:          options.foreign(),
+		Settings:           plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
+		ProbePort:          options.Probe.Port,
+		RelayList:          parseName(options.RelayConfigMap),
+		WantsProxyProtocol: config.wantsProxyProtocol,
+		AwaitPodNetwork:    options.AwaitPodNetwork,
+		Signals:            options.signals(),
+		DelayAutoscaler:    options.DelayAutoscaler,
+		HoldPods:           c.holdPods,
+		Workers:            options.Workers,
+		HealthChanged:      func(owner providers.Owner) { c.reconciler.Enqueue(owner) },
 	})
 	if err != nil {
 		return nil, err
+	}
+	if options.Failover {
+		if c.failover, err = failover.New(failover.Config{
+			Client: config.Client, Informers: config.Informers, Recorder: config.Recorder, ProbePort: options.Probe.Port, OwnNode: options.NodeName,
+		}); err != nil {
+			return nil, err
+		}
 	}
 	c.webhooks = admission.Webhooks{
 		Client: config.Client, Services: core.Services().Lister(), Endpoints: index, Balances: c.drainer.Balances,
@@ -117,8 +130,8 @@ func New(config Config) (*Controller, error) {
 	return c, nil
 }
 
-// Serve does what needs no leader, until ctx ends: it keeps the caches warm and
-// answers the webhooks. Their port opens only once they can be answered.
+// Serve does what needs no leader, until ctx ends: it keeps the caches warm,
+// watches for crashes and answers the webhooks. Their port opens only once they can be answered.
 func (c *Controller) Serve(ctx context.Context) error {
 	options := c.config.Options
 	if c.holdPods != nil {
@@ -127,7 +140,14 @@ func (c *Controller) Serve(ctx context.Context) error {
 	if options.GracefulRollouts {
 		c.pods.Watch(ctx)
 	}
-	if options.WebhookService == "" || !cache.WaitForCacheSync(ctx.Done(), c.synced...) {
+	if !cache.WaitForCacheSync(ctx.Done(), c.synced...) {
+		return nil
+	}
+	if c.failover != nil {
+		// The node that crashes may be the leader's.
+		go c.failover.Run(ctx)
+	}
+	if options.WebhookService == "" {
 		return nil
 	}
 	source := certs.SelfSigned(c.config.Client, parseName(options.WebhookService), options.GracefulRollouts)

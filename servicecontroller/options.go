@@ -26,6 +26,8 @@ type Options struct {
 	DrainTaints         []string
 	DrainLabels         []string
 	RepairPeriod        time.Duration
+	AwaitPodNetwork     bool
+	RelayConfigMap      string
 
 	DelayAutoscaler  bool
 	HoldPodTemplate  string
@@ -34,6 +36,9 @@ type Options struct {
 	WebhookAddress   string
 	WebhookCertDir   string
 	WebhookLinger    time.Duration
+
+	Failover bool
+	NodeName string
 
 	DrainOnlyMethod        string
 	DrainOnlyProbeReaction time.Duration
@@ -84,6 +89,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.RepairPeriod, "repair-period", o.RepairPeriod,
 		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone.")
 
+	flags.BoolVar(&o.AwaitPodNetwork, "await-pod-network", o.AwaitPodNetwork, "Add a node to balancers only once its pod network is ready.")
+	flags.StringVar(&o.RelayConfigMap, "relay-configmap", o.RelayConfigMap,
+		"namespace/name of the ConfigMap that tells agents which ports' probes have a PROXY header. Empty keeps no list.")
 	flags.BoolVar(&o.DelayAutoscaler, "delay-autoscaler", o.DelayAutoscaler, "Have cluster-autoscaler wait for a node's drain before it deletes the machine.")
 	flags.StringVar(&o.HoldPodTemplate, "hold-pod-template", o.HoldPodTemplate,
 		"namespace/name of the PodTemplate for hold pods, which make drainers wait. Empty makes none. Needs --webhook-service.")
@@ -95,6 +103,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.WebhookCertDir, "webhook-cert-dir", o.WebhookCertDir,
 		"Folder with a tls.crt and tls.key that someone else renews. Empty has Lameduck make and renew its own.")
 	flags.DurationVar(&o.WebhookLinger, "webhook-linger", o.WebhookLinger, "How long a stopping replica goes on answering webhooks.")
+
+	flags.BoolVar(&o.Failover, "failover", o.Failover, "Mark a node's pods not ready once the controller and an agent both cannot reach it. Needs --node-name.")
+	flags.StringVar(&o.NodeName, "node-name", o.NodeName, "The Node that this replica runs on, whose agent is no independent witness.")
 
 	flags.StringVar(&o.DrainOnlyMethod, "drain-only-method", o.DrainOnlyMethod,
 		"How --cloud-provider=none takes a node out: probe (and the exclusion label once drained), label (alone), or auto (label on AWS, else probe).")
@@ -124,13 +135,14 @@ func (o *Options) Validate() error {
 	check(o.FloorPercent >= 0 && o.FloorPercent <= 100, "floor-percent", fmt.Sprint(o.FloorPercent), "give a number from 0 to 100")
 	check(o.RepairPeriod >= time.Second, "repair-period", o.RepairPeriod.String(), "give at least 1s")
 	check(o.Workers >= 1, "concurrent-service-syncs", fmt.Sprint(o.Workers), "give at least 1")
-	for _, named := range [][2]string{{"hold-pod-template", o.HoldPodTemplate}, {"webhook-service", o.WebhookService}} {
+	for _, named := range [][2]string{{"hold-pod-template", o.HoldPodTemplate}, {"webhook-service", o.WebhookService}, {"relay-configmap", o.RelayConfigMap}} {
 		name := parseName(named[1])
 		check(named[1] == "" || len(validation.IsDNS1123Label(name.Namespace))+len(validation.IsDNS1123Label(name.Name)) == 0,
 			named[0], named[1], "give namespace/name")
 	}
 	check(o.HoldPodTemplate == "" || o.WebhookService != "", "webhook-service", "", "hold pods need the webhooks, so give it or drop --hold-pod-template")
 	check(!o.GracefulRollouts || o.WebhookService != "", "webhook-service", "", "rollouts need the webhooks, so give it or drop --graceful-rollouts")
+	check(!o.Failover || o.NodeName != "", "node-name", "", "failover must know where it runs, so give it or drop --failover")
 	_, _, err := net.SplitHostPort(o.WebhookAddress)
 	check(err == nil, "webhook-address", o.WebhookAddress, "give host:port or :port")
 	check(o.WebhookLinger >= 0, "webhook-linger", o.WebhookLinger.String(), "give 0s or more")

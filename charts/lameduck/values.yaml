@@ -44,6 +44,11 @@ rollouts:
   # Null follows holds.evictions, since both need the webhooks.
   enabled: null
 
+# Marks a crashed node's pods not ready within seconds. It needs the agent, and
+# gives the controller the right to do so.
+failover:
+  enabled: false
+
 webhook:
   port: 10250
   # Have cert-manager issue the certificate. Otherwise Lameduck makes its own.
@@ -93,6 +98,18 @@ agent:
   notices: auto
   # Empty means the cloud's own metadata service.
   metadataEndpoint: ""
+  # Keep a node out of the balancers until its pod network is ready.
+  podNetworkCheck: true
+  # Further checks that fail a node's probes. docs/checks.md has the fields.
+  checks: []
+  #  - name: node-dns
+  #    tcp: {address: 169.254.20.10:53}
+  # Serve probe.port where no kube-proxy does.
+  bind:
+    enabled: false
+    # Must answer 200 for the node to be healthy, such as Cilium's
+    # http://127.0.0.1:9879/healthz. Empty means always.
+    upstreamURL: ""
   # On Google Cloud, the cluster's node port range, or "off". Empty means
   # 30000-32767. Probes of those ports are relayed from a balancer's address.
   vipProbePorts: ""

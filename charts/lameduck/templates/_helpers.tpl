@@ -101,3 +101,8 @@ timeoutSeconds: 3
 clientConfig:
   service: {namespace: {{ $root.Release.Namespace | quote }}, name: {{ include "lameduck.componentName" (list $root "webhook") }}, path: /{{ last . }}}
 {{- end -}}
+
+{{/* Gives "true" or nothing. Values saved by an earlier release lack the key. */}}
+{{- define "lameduck.podNetworkCheck" -}}
+{{- if dig "podNetworkCheck" true .Values.agent }}true{{ end -}}
+{{- end -}}

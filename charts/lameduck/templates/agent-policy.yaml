@@ -19,7 +19,7 @@ spec:
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
   variables:
     - name: own
-      expression: '["LoadBalancerFlows", "TerminationNotice"]'
+      expression: '["LoadBalancerFlows", "TerminationNotice", "LocalChecksFailing", "ProbeRedirectFailing", "FailoverWitness"]'
     - name: before
       expression: dyn(oldObject)
     - name: after

@@ -33,5 +33,9 @@ rules:
     resources: [leases]
     resourceNames: [lameduck]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "lameduck.name" . }}-relay]
+    verbs: [list, watch]
 {{- include "lameduck.bindings" $component }}
 {{- end }}

@@ -1,5 +1,9 @@
 {{- if .Values.agent.enabled }}
 {{- $component := list . "agent" }}
+{{- $folders := list }}
+{{- range .Values.agent.checks }}
+{{- with (.file).path }}{{ $folders = append $folders (dir (clean .)) | uniq }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -10,9 +14,10 @@ spec:
   selector:
     matchLabels: {{- include "lameduck.selector" $component | nindent 6 }}
   updateStrategy:
-    # A serving node does not miss its agent, so many can restart at once.
+    # The old agent stays until the new one has taken over its probes.
     rollingUpdate:
-      maxUnavailable: 25%
+      maxSurge: 25%
+      maxUnavailable: 0
   template:
     metadata:
       labels: {{- include "lameduck.labels" $component | nindent 8 }}
@@ -32,6 +37,18 @@ spec:
             - {{ print "--kube-proxy-port=" .Values.probe.port | quote }}
             - {{ print "--lease-namespace=" .Release.Namespace | quote }}
             - {{ print "--notices=" .Values.agent.notices | quote }}
+            - --relay-configmap={{ include "lameduck.name" . }}-relay
+            {{- if (.Values.agent.bind).enabled }}
+            - --bind
+            - {{ print "--upstream-url=" (.Values.agent.bind.upstreamURL | default "") | quote }}
+            {{- end }}
+            {{- if include "lameduck.podNetworkCheck" . }}
+            - --check-pod-network
+            {{- end }}
+            {{- with .Values.agent.checks }}
+            - {{ print "--checks=" (toJson .) | replace "$" "$$" | quote }}
+            - --host-root=/host
+            {{- end }}
             {{- with .Values.agent.vipProbePorts }}
             - {{ print "--vip-probe-ports=" . | quote }}
             {{- end }}
@@ -49,15 +66,24 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
-          ports:
-            - name: health
-              containerPort: {{ .Values.agent.port }}
+            - name: LAMEDUCK_INSTANCE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.uid
+          # No port is declared, since the scheduler would then keep old and new apart.
+          # They share it, so only this probe can tell which of them is up.
+          startupProbe:
+            exec:
+              command: [/node-health-agent, --started]
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
           # Never /healthz, which fails by design on a leaving node.
           livenessProbe:
-            httpGet: {path: /livez, port: health}
+            httpGet: {path: /livez, port: {{ .Values.agent.port }}}
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: health}
+            httpGet: {path: /readyz, port: {{ .Values.agent.port }}}
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{- toYaml .Values.agent.resources | nindent 12 }}
@@ -71,4 +97,15 @@ spec:
             capabilities:
               drop: [ALL]
               add: [NET_ADMIN]
+          {{- with $folders }}
+          volumeMounts:
+            {{- range $i, $folder := . }}
+            - {name: check-{{ $i }}, mountPath: {{ print "/host" $folder | quote }}, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- range $i, $folder := . }}
+        - name: check-{{ $i }}
+          hostPath: {path: {{ $folder | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+          {{- end }}
 {{- end }}

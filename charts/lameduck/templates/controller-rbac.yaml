@@ -64,6 +64,12 @@ rules:
     resources: [leases]
     resourceNames: [lameduck]
     verbs: [get, update]
+  {{- if .Values.agent.enabled }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "lameduck.name" . }}-relay]
+    verbs: [get, patch]
+  {{- end }}
   {{- if .Values.holds.evictions }}
   - apiGroups: [""]
     resources: [pods]

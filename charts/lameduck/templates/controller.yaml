@@ -66,6 +66,16 @@ spec:
             {{- range .Values.drainLabels }}
             - {{ print "--drain-labels=" . | quote }}
             {{- end }}
+            {{- if include "lameduck.podNetworkCheck" . }}
+            - --await-pod-network
+            {{- end }}
+            {{- if .Values.agent.enabled }}
+            - --relay-configmap={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-relay
+            {{- end }}
+            {{- if (.Values.failover).enabled }}
+            - --failover
+            - --node-name=$(NODE_NAME)
+            {{- end }}
             - {{ print "--delay-autoscaler=" .Values.holds.autoscaler | quote }}
             {{- if .Values.holds.evictions }}
             - --hold-pod-template={{ .Release.Namespace }}/{{ include "lameduck.name" . }}-hold
@@ -86,9 +96,14 @@ spec:
             {{- range .Values.controller.extraArgs }}
             - {{ . | quote }}
             {{- end }}
-          {{- with .Values.controller.env }}
-          env: {{- toYaml . | nindent 12 }}
-          {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            {{- with .Values.controller.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: https
               containerPort: 10268

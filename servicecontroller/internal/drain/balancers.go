@@ -43,6 +43,8 @@ type balancer struct {
 	seen    *providers.Observation
 	seenAt  time.Time
 	missing bool
+	// unreadable says that the latest reading failed, so that seen may be long out of date.
+	unreadable bool
 	// dismissed are the targets that were told to drain since that answer.
 	dismissed map[providers.Instance]bool
 
@@ -112,6 +114,9 @@ func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
 				// A passthrough balancer knows none, but verdicts know it by them.
 				planned.NodePorts = nodePorts
 			}
+			if b.unreadable {
+				planned.Targets = b.presumedTargets()
+			}
 		} else if b.missing || len(service.Status.LoadBalancer.Ingress) == 0 {
 			// One that has not been read yet matters only if it may have clients.
 			continue
@@ -146,6 +151,17 @@ func (t *balancers) set(in plan.Input, result plan.Result) {
 		b.noteDismissals()
 		t.setHealth(planned.Owner, b, summarize(planned, targets))
 	}
+}
+
+// presumedTargets adds those that were set since the last reading. Without them
+// a node that takes traffic would count as drained at once.
+func (b *balancer) presumedTargets() map[providers.Instance]providers.Health {
+	presumed := map[providers.Instance]providers.Health{}
+	for _, target := range b.targets {
+		presumed[target.Instance] = providers.Pending
+	}
+	maps.Copy(presumed, b.seen.Targets)
+	return presumed
 }
 
 func (b *balancer) noteDismissals() {
@@ -193,6 +209,11 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 		// Planning goes on from the last reading, since probes need no cloud API.
 		klog.FromContext(ctx).Error(err, "Cannot read the targets' health", "service", owner)
 		t.observeQueue.AddRateLimited(owner)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if b := t.tracked[owner]; b != nil {
+			b.unreadable = true
+		}
 		return
 	}
 	t.observeQueue.Forget(owner)
@@ -205,7 +226,7 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 	}
 	before := b.seen
 	wasMissing := b.missing
-	b.seen, b.seenAt, b.missing = &seen, askedAt, err != nil
+	b.seen, b.seenAt, b.missing, b.unreadable = &seen, askedAt, err != nil, false
 	if b.missing {
 		b.seen, b.targets = nil, nil
 		t.setHealth(owner, b, HealthMissing)

@@ -40,6 +40,12 @@ type Config struct {
 	Settings  plan.Settings
 	// ProbePort is the port that Cluster balancers probe.
 	ProbePort int32
+	// RelayList names the agents' ConfigMap of ports to relay, if there is one.
+	RelayList types.NamespacedName
+	// WantsProxyProtocol reports whether the Service's balancer is to send PROXY headers.
+	WantsProxyProtocol func(*corev1.Service) bool
+	// AwaitPodNetwork keeps a node from joining until its pod network is ready.
+	AwaitPodNetwork bool
 	// Signals are the operator's own signs of a departure.
 	Signals []healthprobe.Signal
 	// DelayAutoscaler keeps cluster-autoscaler's delay annotation on held nodes.
@@ -75,7 +81,8 @@ type Drainer struct {
 	// cloud is the fleet, except in drain-only mode.
 	cloud    *balancers
 	outcomes *outcomes
-	wake     chan struct{}
+	// wake asks for a pass, and planned tells of one.
+	wake, planned chan struct{}
 }
 
 // New registers with the informers, which must not have started yet.
@@ -87,6 +94,7 @@ func New(config Config) (*Drainer, error) {
 		nodes:     core.Nodes().Lister(),
 		endpoints: &endpointReader{client: config.Client, index: config.Endpoints},
 		wake:      make(chan struct{}, 1),
+		planned:   make(chan struct{}, 1),
 	}
 	if config.Provider != nil {
 		d.cloud = newBalancers(config, d.replan)
@@ -104,12 +112,16 @@ func (d *Drainer) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { d.fleet.run(ctx) })
 	workers.Go(func() { d.outcomes.run(ctx, d.config.Workers) })
+	if d.config.RelayList.Name != "" {
+		workers.Go(func() { d.keepRelayList(ctx) })
+	}
 
 	for {
 		var recheck <-chan time.Time
 		if at := d.pass(ctx); !at.IsZero() {
 			recheck = time.After(time.Until(at))
 		}
+		nudge(d.planned)
 		select {
 		case <-ctx.Done():
 			return
@@ -125,12 +137,22 @@ func (d *Drainer) Refresh(owner providers.Owner) { d.cloud.observeQueue.Add(owne
 // Health returns how the owner's targets last stood.
 func (d *Drainer) Health(owner providers.Owner) Health { return d.cloud.health(owner) }
 
+// Observation returns the owner's balancer as it was last read, if it has been.
+func (d *Drainer) Observation(owner providers.Owner) (providers.Observation, bool) {
+	if b, _ := d.cloud.get(owner); b.seen != nil {
+		return *b.seen, true
+	}
+	return providers.Observation{}, false
+}
+
 // Balances reports whether nodes are drained from the Service's balancer.
 func (d *Drainer) Balances(service *corev1.Service) bool { return d.fleet.balances(service) }
 
-func (d *Drainer) replan() {
+func (d *Drainer) replan() { nudge(d.wake) }
+
+func nudge(signal chan<- struct{}) {
 	select {
-	case d.wake <- struct{}{}:
+	case signal <- struct{}{}:
 	default:
 	}
 }
@@ -145,6 +167,7 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 	}
 
 	in := plan.Input{Settings: d.config.Settings}
+	in.Settings.ProbePort = d.config.ProbePort
 	leaving := map[string]bool{}
 	for _, node := range nodes {
 		planned := d.readNode(ctx, node)

@@ -17,6 +17,8 @@ func (d *Drainer) describe(node *corev1.Node) plan.Node {
 		Ready:         healthprobe.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
 		EvictingSince: healthprobe.EvictingSince(node),
 		Flows:         healthprobe.Condition(node, healthprobe.ConditionFlows).Reason,
+		CheckFails:    healthprobe.Condition(node, healthprobe.ConditionChecksFailing).Status == corev1.ConditionTrue,
+		NoPodNetwork:  d.config.AwaitPodNetwork && healthprobe.PodNetworkFault(node) != "",
 	}
 	described.Signal, described.Rank = healthprobe.Departure(node, d.config.Signals)
 	d.fleet.describe(node, &described)

@@ -116,8 +116,10 @@ func (h *handover) add(s site) (settled bool) {
 		}
 		return false
 	}
-	h.healthyReady = h.healthyReady || s.healthy
 	admittedAt := s.admittedAt(h.balancer.Timing)
+	// While the cloud cannot be read, time alone must say that a node has been admitted.
+	presumed := !h.now.Before(admittedAt) && h.balancer.ObservedAt.Before(admittedAt.Add(-h.balancer.Timing.Admit))
+	h.healthyReady = h.healthyReady || s.healthy || presumed
 	h.recheckAt(admittedAt)
 	if s.healthy && !h.now.Before(admittedAt) {
 		h.settled++
@@ -191,9 +193,15 @@ func (h *handover) mustStandBy(s site) bool {
 }
 
 func (h *handover) renewed(answer healthprobe.Answer) healthprobe.Order {
-	renewal := h.now.Truncate(orderTerm).Add(orderTerm)
-	h.recheckAt(renewal)
-	return healthprobe.Order{Port: h.balancer.ProbePort, Answer: answer, Until: renewal.Add(orderTerm)}
+	renewAt, until := orderTimes(h.now)
+	h.recheckAt(renewAt)
+	return healthprobe.Order{Port: h.balancer.ProbePort, Answer: answer, Until: until}
+}
+
+// orderTimes keeps an order with no natural end the same from pass to pass, until it is renewed.
+func orderTimes(now time.Time) (renewAt, until time.Time) {
+	renewAt = now.Truncate(orderTerm).Add(orderTerm)
+	return renewAt, renewAt.Add(orderTerm)
 }
 
 // handOver gives each node its orders. One that passes for its terminating pods

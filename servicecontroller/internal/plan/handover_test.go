@@ -108,6 +108,14 @@ func TestAnOrderToPassLapsesInTimeForTheBalancerToNotice(t *testing.T) {
 	}
 }
 
+func TestTheOldNodeStopsInTimeWhileTheCloudCannotBeRead(t *testing.T) {
+	w, b := rolloutWorld("n1")
+	b.Pods, b.ObservedAt = []Pod{w.sleepingPod("n1", 12*time.Second), w.readyPod("n2", "new", 18*time.Second)}, w.Now.Add(-time.Minute)
+	if w.decide(); len(w.answers()) > 0 {
+		t.Errorf("got %v", w.answers())
+	}
+}
+
 func TestADrainWaitsForTheHandoverOfAServicesOnlyPod(t *testing.T) {
 	w, b := rolloutWorld("n1")
 	w.signal(healthprobe.RankEvicting, "n1")
@@ -167,6 +175,7 @@ func (r *rolling) tick() error {
 		return fmt.Errorf("at %v no node is healthy", r.Now)
 	}
 	r.Now = r.Now.Add(time.Second)
+	b.ObservedAt = r.Now
 	b.Pods = slices.DeleteFunc(b.Pods, func(p Pod) bool { return p.Terminating && r.Now.Sub(p.StopsAt) > 2*time.Second })
 	return nil
 }

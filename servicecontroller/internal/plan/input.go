@@ -23,6 +23,8 @@ type Settings struct {
 	// FloorPercent is the share of a balancer's nodes that must stay healthy.
 	FloorPercent int
 	DrainTimeout time.Duration
+	// ProbePort answers for the node as a whole.
+	ProbePort int32
 }
 
 // Node is one node, with the last decision about it.
@@ -39,6 +41,10 @@ type Node struct {
 	// KeepProbes marks a node whose balancers would reset its connections if
 	// it failed a probe, so that it can only be deregistered.
 	KeepProbes bool
+	// CheckFails is the agent's report on the local checks.
+	CheckFails bool
+	// NoPodNetwork keeps a node from joining a balancer. It takes none out.
+	NoPodNetwork bool
 	// Flows is the reason of the agent's report on Last.Verdict, if it made one.
 	Flows string
 	Last  Outcome

@@ -26,7 +26,7 @@ type Result struct {
 type Outcome struct {
 	// Verdict is nil while no balancer has released the node.
 	Verdict *healthprobe.Verdict
-	// Orders steer the probes of Local balancers whose pods are being replaced.
+	// Orders steer probes while pods are being replaced, or a local check fails.
 	Orders []healthprobe.Order
 	// Reason and Message are those of the LoadBalancerDrained condition.
 	Reason  string
@@ -53,6 +53,11 @@ func Decide(in Input) Result {
 
 	result := Result{Nodes: make(map[string]Outcome, len(nodes)), Targets: map[providers.Owner][]providers.Target{}}
 	orders := result.handOver(balancers, nodes, in.Now)
+	checks := ruleOnChecks(balancers, nodes, in.Settings)
+	renewAt, until := orderTimes(in.Now)
+	if len(checks.allowed) > 0 {
+		result.recheckAt(renewAt, in.Now)
+	}
 
 	inUse := map[providers.Instance]bool{}
 	for _, b := range balancers {
@@ -75,6 +80,7 @@ func Decide(in Input) Result {
 		node := &nodes[i]
 		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
 		outcome.Orders = orders[node.Name]
+		checks.apply(node, &outcome, until)
 		if node.Rank == healthprobe.RankNone {
 			outcome.Hold = node.Target.Instance != "" && len(balancers) > 0
 		} else if !node.EvictingSince.IsZero() && !outcome.Drained() {

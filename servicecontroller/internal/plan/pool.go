@@ -45,8 +45,14 @@ type hold struct {
 func newPool(balancer *Balancer, nodes []Node, inUse map[providers.Instance]bool) pool {
 	p := pool{balancer: balancer, empty: true}
 	strays := maps.Clone(balancer.Targets)
+	// A balancer is better off with nodes that may not work than with none.
+	choosy := slices.ContainsFunc(nodes, func(n Node) bool {
+		return n.Target.Instance != "" && !n.NoPodNetwork && n.Rank != healthprobe.RankUnstoppable
+	})
 	for i := range nodes {
-		if instance := nodes[i].Target.Instance; instance != "" {
+		instance := nodes[i].Target.Instance
+		unprepared := choosy && nodes[i].NoPodNetwork && balancer.observed() && balancer.Targets[instance] == ""
+		if instance != "" && !unprepared {
 			p.add(&nodes[i], inUse[instance])
 			delete(strays, instance)
 		}

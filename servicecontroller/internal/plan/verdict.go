@@ -16,6 +16,9 @@ func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outc
 		if node.Target.Instance == "" {
 			return Outcome{Reason: healthprobe.ReasonServing, Message: "Not a target: spec.providerID names no machine that the cloud's balancers can use."}
 		}
+		if node.NoPodNetwork {
+			return Outcome{Reason: healthprobe.ReasonServing, Message: "The node joins no balancer until its pod network is ready."}
+		}
 		return Outcome{Reason: healthprobe.ReasonServing, Message: "No signal says that the node is leaving."}
 	}
 

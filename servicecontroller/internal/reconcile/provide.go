@@ -13,6 +13,7 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
+	"github.com/lameduck-lb/lameduck/servicecontroller/internal/probecheck"
 )
 
 // attempt is one try at building a plan.
@@ -23,6 +24,12 @@ type attempt struct {
 	// present is set once the balancer has been seen since, so that going
 	// missing is told from not having shown up yet.
 	present bool
+	// probe is the one that was built, and objection why it is not the plan's.
+	probe     probecheck.Probe
+	objection string
+	// cause is why no node passed it, as of causeAt.
+	cause   string
+	causeAt time.Time
 }
 
 // provide gives the Service its balancer, and says how that went.
@@ -48,12 +55,15 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 			r.cloudBackoff.Forget(owner)
 			r.announce(service, plan, h.ensured == nil)
 		}
-		r.ensure(ctx, plan, h)
+		r.ensure(ctx, service, plan, h)
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return nil
 		}
 	} else if health != drain.HealthUnknown && health != drain.HealthMissing {
 		h.ensured.present = true
+	}
+	if health == drain.HealthFailing {
+		r.diagnose(ctx, h.ensured)
 	}
 	r.queue.AddAfter(owner, time.Until(h.due))
 	return r.report(ctx, service, h.ensured, health)
@@ -70,18 +80,22 @@ func (r *Reconciler) announce(service *corev1.Service, plan providers.Plan, firs
 }
 
 // ensure calls the cloud, and records the result and when to call again.
-func (r *Reconciler) ensure(ctx context.Context, plan providers.Plan, h *history) {
+func (r *Reconciler) ensure(ctx context.Context, service *corev1.Service, plan providers.Plan, h *history) {
 	owner := plan.Owner
 	wasPresent := h.ensured != nil && h.ensured.present && r.config.Targets.Health(owner) != drain.HealthMissing
 	h.owns = true
-	status, err := r.config.Provider.Ensure(ctx, plan)
+	var status providers.Status
+	safe, objection, err := r.guardProbe(ctx, service, plan)
+	if err == nil {
+		status, err = r.config.Provider.Ensure(ctx, safe)
+	}
 	if errors.Is(err, providers.ErrInProgress) {
 		status, err = providers.Status{Provisioning: true}, nil
 	}
-	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent}
+	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent, probe: probeOf(safe), objection: objection}
 	r.config.Targets.Refresh(owner)
 
-	if err != nil {
+	if err != nil || objection != "" && !status.Provisioning {
 		h.due = time.Now().Add(wait.Jitter(r.cloudBackoff.When(owner), 0.2))
 		return
 	}

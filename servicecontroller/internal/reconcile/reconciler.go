@@ -36,6 +36,7 @@ const (
 type Targets interface {
 	Refresh(providers.Owner)
 	Health(providers.Owner) drain.Health
+	Observation(providers.Owner) (providers.Observation, bool)
 }
 
 // Config is what a Reconciler works with.
@@ -56,6 +57,7 @@ type Config struct {
 type Reconciler struct {
 	config   Config
 	services corelisters.ServiceLister
+	nodes    corelisters.NodeLister
 	// queue backs off after API server errors. Cloud errors have backoff of
 	// their own, which the events that our status writes cause cannot cut short.
 	queue        workqueue.TypedRateLimitingInterface[providers.Owner]
@@ -85,6 +87,7 @@ func New(config Config) (*Reconciler, error) {
 	r := &Reconciler{
 		config:       config,
 		services:     services.Lister(),
+		nodes:        config.Informers.Core().V1().Nodes().Lister(),
 		queue:        work.NewQueue[providers.Owner]("services", 50*time.Millisecond, 30*time.Second),
 		cloudBackoff: workqueue.NewTypedItemExponentialFailureRateLimiter[providers.Owner](time.Second, min(5*time.Minute, config.RepairPeriod)),
 		records:      map[providers.Owner]*history{},

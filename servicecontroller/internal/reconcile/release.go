@@ -35,6 +35,7 @@ func (r *Reconciler) release(ctx context.Context, owner providers.Owner, service
 			}
 			s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == claim.Finalizer })
 			meta.RemoveStatusCondition(&s.Status.Conditions, claim.ConditionReady)
+			meta.RemoveStatusCondition(&s.Status.Conditions, conditionProbe)
 		})
 	}
 	r.forget(owner)
@@ -75,7 +76,7 @@ func (r *Reconciler) deleteResources(ctx context.Context, owner providers.Owner,
 		condition := ready(metav1.ConditionFalse, reasonDeleteFailed, "Cannot delete the balancer, so the finalizer stays: "+err.Error())
 		tell(corev1.EventTypeWarning, condition.Reason, condition.Message)
 		if service != nil {
-			return r.patch(ctx, service, func(s *corev1.Service) { setReadiness(s, condition) })
+			return r.patch(ctx, service, func(s *corev1.Service) { setCondition(s, condition) })
 		}
 	}
 	return nil

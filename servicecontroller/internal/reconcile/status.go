@@ -40,9 +40,18 @@ func (r *Reconciler) report(ctx context.Context, service *corev1.Service, last *
 		if last.err == nil && !last.status.Provisioning {
 			s.Status.LoadBalancer.Ingress = last.status.Ingress
 		}
-		setReadiness(s, condition)
+		setCondition(s, condition)
+		if last.objection != "" {
+			setCondition(s, metav1.Condition{Type: conditionProbe, Status: metav1.ConditionFalse, Reason: reasonProbeUnanswered, Message: last.objection})
+		} else if last.err == nil {
+			meta.RemoveStatusCondition(&s.Status.Conditions, conditionProbe)
+		}
 	}); err != nil {
 		return err
+	}
+
+	if told := meta.FindStatusCondition(service.Status.Conditions, conditionProbe); last.objection != "" && (told == nil || told.Message != last.objection) {
+		r.config.Recorder.Event(service, corev1.EventTypeWarning, reasonProbeUnanswered, last.objection)
 	}
 
 	switch {
@@ -58,7 +67,6 @@ func (r *Reconciler) report(ctx context.Context, service *corev1.Service, last *
 // readiness is True once clients can use the balancer as the Service describes it.
 func readiness(last *attempt, health drain.Health, old *metav1.Condition) metav1.Condition {
 	var mistake *providers.Error
-	probe := last.plan.Probe
 	switch {
 	case errors.As(last.err, &mistake):
 		return ready(metav1.ConditionFalse, string(mistake.Reason), last.err.Error())
@@ -75,7 +83,7 @@ func readiness(last *attempt, health drain.Health, old *metav1.Condition) metav1
 			"No node can be a target: each one is leaving, or has no spec.providerID of this cloud.")
 	case health == drain.HealthFailing:
 		return ready(metav1.ConditionFalse, reasonNoHealthyTargets,
-			fmt.Sprintf("No node passes the probe of %s on port %d: if this lasts, check that the nodes answer there.", probe.Path, probe.Port))
+			fmt.Sprintf("No node passes the probe of %s. %s", last.probe, last.cause))
 	case health == drain.HealthUnknown && old != nil:
 		// After a restart the last word stands until the targets have been read.
 		if old.Reason == reasonReady || old.Reason == reasonNoHealthyTargets {
@@ -92,7 +100,7 @@ func ready(status metav1.ConditionStatus, reason, message string) metav1.Conditi
 	return metav1.Condition{Type: claim.ConditionReady, Status: status, Reason: reason, Message: message}
 }
 
-func setReadiness(service *corev1.Service, condition metav1.Condition) {
+func setCondition(service *corev1.Service, condition metav1.Condition) {
 	condition.ObservedGeneration = service.Generation
 	meta.SetStatusCondition(&service.Status.Conditions, condition)
 }

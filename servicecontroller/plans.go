@@ -38,3 +38,15 @@ func (c Config) balancers() rollout.Balancers {
 		},
 	}
 }
+
+// proxyProtocolAnnotation says, in drain-only mode, that a Service's balancer sends PROXY headers.
+const proxyProtocolAnnotation = "lameduck.dev/proxy-protocol"
+
+func (c Config) wantsProxyProtocol(service *corev1.Service) bool {
+	if c.Provider == nil {
+		wants, _ := providers.ParseBool(service.Annotations[proxyProtocolAnnotation]) // Anything unclear is a no.
+		return wants
+	}
+	plan, _ := providers.PlanFor(c.Provider, service, c.Options.defaults()) // A refused plan wants nothing.
+	return plan.ProxyProtocol
+}
