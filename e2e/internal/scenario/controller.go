@@ -75,20 +75,19 @@ var ControllerKill = Scenario{
 	},
 }
 
-func (d *Driver) controllerPods() []corev1.Pod {
-	pods, err := d.Lab.Kube.CoreV1().Pods(lab.Namespace).List(d.ctx, metav1.ListOptions{LabelSelector: controllerSelector})
+func (d *Driver) controllerPods() []corev1.Pod { return d.chartPods(controllerSelector) }
+
+func (d *Driver) chartPods(selector string) []corev1.Pod {
+	pods, err := d.Lab.Kube.CoreV1().Pods(lab.Namespace).List(d.ctx, metav1.ListOptions{LabelSelector: selector})
 	d.Must(err)
 	if len(pods.Items) == 0 {
-		d.Failf("no pod in %s matches %s", lab.Namespace, controllerSelector)
+		d.Failf("no pod in %s matches %s", lab.Namespace, selector)
 	}
 	return pods.Items
 }
 
 func (d *Driver) twoNodesWithoutController() (string, string) {
-	controllers := d.controllerPods()
-	nodes := slices.DeleteFunc(d.Nodes(), func(node string) bool {
-		return slices.ContainsFunc(controllers, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node })
-	})
+	nodes := d.nodesWithoutController()
 	if len(nodes) < 2 {
 		d.Failf("this scenario needs two nodes that run no controller: raise --nodes")
 	}

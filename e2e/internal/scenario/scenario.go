@@ -34,8 +34,10 @@ type Scenario struct {
 var All = []Scenario{
 	NodeDrain, EmptyNodeDrain, LocalDrain, DaemonSetDrain, LongConnection, Autoscaler, Karpenter, Spot, SpotNoNotice, PoolUpgrade,
 	Cordon, CordonAll, AgentKill, AgentFreeze, ControllerKill,
+	ProxyProtocol, BrokenPodNetwork, AgentUpgrade, HostFirewall, WrongProbePort,
 	LocalRollout, LocalRolloutSingle, LocalScaleDown, LocalDaemonSetRollout, LocalRolloutPublishNotReady, LocalRolloutOwnHook,
 	LikeIngressNginx, LikeEnvoyGateway, LikeIstio, LikeTraefik,
+	NodeCrash, FailoverAgentKill, FailoverPathCut, FailoverAPIOutage, FailoverHalfCut,
 }
 
 // Named finds a scenario.

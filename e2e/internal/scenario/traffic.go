@@ -181,8 +181,12 @@ func (t *Traffic) waitForCalm() {
 // Finish keeps the load on until the losses have stopped, lets the open
 // connections end, and counts.
 func (t *Traffic) Finish() load.Result {
-	d := t.service.driver
 	t.waitForCalm()
+	return t.count()
+}
+
+func (t *Traffic) count() load.Result {
+	d := t.service.driver
 	t.transfers.Wait()
 	t.mustBeRunning()
 	d.Must(t.stop.Close())
