@@ -4,6 +4,7 @@ package agent_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -21,7 +22,7 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe/agent/internal/testnet"
 )
 
-// apiServer serves one Node and one Lease, and only the verbs of the agent's role.
+// apiServer serves one Node, one Lease and one ConfigMap, and only the verbs of the agent's role.
 type apiServer struct {
 	mu       sync.Mutex
 	node     *corev1.Node
@@ -32,6 +33,8 @@ type apiServer struct {
 	// stalled makes Lease reads and patches hang.
 	stalled             bool
 	leaseReads, patches int
+	// relayed is the ConfigMap's list, which never changes.
+	relayed string
 }
 
 type nodeEvent struct {
@@ -90,6 +93,7 @@ func (s *apiServer) handler() http.Handler {
 	mux.HandleFunc("GET /api/v1/nodes", s.watchNode)
 	mux.HandleFunc("PATCH /api/v1/nodes/node1/status", s.unlessStalled(s.patchStatus))
 	mux.HandleFunc("GET /apis/coordination.k8s.io/v1/namespaces/lameduck-system/leases/lameduck", s.unlessStalled(s.getLease))
+	mux.HandleFunc("GET /api/v1/namespaces/lameduck-system/configmaps", s.watchRelayList)
 	return mux
 }
 
@@ -132,6 +136,17 @@ func (s *apiServer) watchNode(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+func (s *apiServer) watchRelayList(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	const head = `"object":{"apiVersion":"v1","kind":"ConfigMap","metadata":{"resourceVersion":"1",`
+	s.locked(func() {
+		fmt.Fprintf(w, `{"type":"ADDED",%s"name":"relay"},"data":{"ports":%q}}}`, head, s.relayed)
+	})
+	fmt.Fprintf(w, `{"type":"BOOKMARK",%s"annotations":{%q:"true"}}}}`, head, metav1.InitialEventsAnnotationKey)
+	_ = http.NewResponseController(w).Flush()
+	<-r.Context().Done()
 }
 
 func (s *apiServer) patchStatus(w http.ResponseWriter, r *http.Request) {

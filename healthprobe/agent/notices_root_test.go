@@ -108,7 +108,7 @@ func TestRootTheNoticeIsWrittenOnceTheAPIServerAnswersAndAgainIfRemoved(t *testi
 
 func TestRootANamedCloudNeedsNoAPIServer(t *testing.T) {
 	r := newRig(t).under(aws)
-	r.notices = agent.NoticesAWS
+	r.config.Notices = agent.NoticesAWS
 	testnet.Must(t, r.apiHTTP.Close())
 	r.launch(unix.CAP_NET_ADMIN)
 	r.expect(patience, healthz, fails)
@@ -145,7 +145,7 @@ func TestRootActingAloneFollowsItsPolicy(t *testing.T) {
 	} {
 		t.Run(string(c.policy)+"/"+c.cloud.reason, func(t *testing.T) {
 			r := newRig(t).under(c.cloud)
-			r.actAlone = c.policy
+			r.config.ActAlone = c.policy
 			r.start().expectNotice(c.cloud.reason)
 			time.Sleep(pastAnswerTime)
 			r.expect(patience, healthz, c.want)
@@ -157,7 +157,7 @@ func TestRootWithNoCloudNothingIsAskedAndAnOldNoticeGoes(t *testing.T) {
 	for providerID, notices := range map[string]agent.Notices{"": agent.NoticesAuto, "openstack:///1": agent.NoticesAuto, aws.providerID: agent.NoticesOff} {
 		t.Run(string(notices)+"/"+providerID, func(t *testing.T) {
 			r := newRig(t)
-			r.notices = notices
+			r.config.Notices = notices
 			r.api.edit(func(node *corev1.Node) { node.Spec.ProviderID = providerID })
 			r.setCondition(healthprobe.Notice{Reason: aws.reason}.Condition())
 			r.start().expectNotice("")

@@ -21,7 +21,11 @@ import (
 var serviceHealth = url(testnet.NodeIPv4, servicePort, "/healthz")
 
 func (r *rig) order(answer healthprobe.Answer, lasting time.Duration) {
-	text, _ := json.Marshal([]healthprobe.Order{{Port: servicePort, Answer: answer, Until: time.Now().Add(lasting)}})
+	r.orderOn(servicePort, answer, lasting)
+}
+
+func (r *rig) orderOn(port int32, answer healthprobe.Answer, lasting time.Duration) {
+	text, _ := json.Marshal([]healthprobe.Order{{Port: port, Answer: answer, Until: time.Now().Add(lasting)}})
 	r.api.edit(func(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, healthprobe.OrdersAnnotation, string(text))
 	})

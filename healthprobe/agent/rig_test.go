@@ -34,9 +34,8 @@ import (
 const (
 	// apiVariable turns the test binary into an agent of that API server.
 	apiVariable = "LAMEDUCK_TEST_AGENT_API"
-	// These hold the agent's Config.Notices and Config.ActAlone.
-	noticesVariable  = "LAMEDUCK_TEST_AGENT_NOTICES"
-	actAloneVariable = "LAMEDUCK_TEST_AGENT_ACT_ALONE"
+	// configVariable holds that agent's Config, as JSON.
+	configVariable = "LAMEDUCK_TEST_AGENT_CONFIG"
 
 	// metadataAddress is where every rig serves its mock, in the node's namespace.
 	metadataAddress = "127.0.0.1:8081"
@@ -46,11 +45,13 @@ const (
 	trafficPort = 30080
 
 	patience = 10 * time.Second
+	netAdmin = unix.CAP_NET_ADMIN
 )
 
 var agentConfig = agent.Config{
 	NodeName: "node1", Port: agent.DefaultPort, KubeProxyPort: healthprobe.DefaultPort,
 	LeaseNamespace: "lameduck-system", LeaseName: healthprobe.DefaultLeaseName,
+	Notices: agent.NoticesAuto, ActAlone: agent.ActAloneAlways, RelayConfigMap: "relay",
 	MetadataEndpoint: "http://" + metadataAddress, VIPProbePorts: agent.PortRange{First: 30000, Last: 32767},
 }
 
@@ -59,7 +60,9 @@ func TestMain(m *testing.M) {
 	if api == "" {
 		os.Exit(m.Run())
 	}
-	agentConfig.Notices, agentConfig.ActAlone = agent.Notices(os.Getenv(noticesVariable)), agent.ActAlone(os.Getenv(actAloneVariable))
+	if err := json.Unmarshal([]byte(os.Getenv(configVariable)), &agentConfig); err != nil {
+		panic(err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := agent.Run(ctx, &rest.Config{Host: api}, agentConfig)
 	stop()
@@ -77,11 +80,12 @@ type rig struct {
 	apiURL         string
 	apiHTTP        *http.Server
 	metadata       *testmeta.Service
-	notices        agent.Notices
-	actAlone       agent.ActAlone
-	kubeProxy      *http.Server
-	noEndpoints    atomic.Bool
-	agent          *os.Process
+	config         agent.Config
+	// program, if set, runs instead of the test binary.
+	program     []string
+	kubeProxy   *http.Server
+	noEndpoints atomic.Bool
+	agent       *os.Process
 	// exited is closed when the agent has ended, with exitErr.
 	exited  chan struct{}
 	exitErr error
@@ -91,7 +95,7 @@ func newRig(t testing.TB) *rig {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
-	r := &rig{t: t, api: &apiServer{}, metadata: testmeta.New(t), notices: agent.NoticesAuto, actAlone: agent.ActAloneAlways}
+	r := &rig{t: t, api: &apiServer{}, metadata: testmeta.New(t), config: agentConfig}
 	r.node, r.balancer = testnet.New(t)
 	r.api.publish(watch.Added, newNode("first"))
 	listener := r.node.Listen("127.0.0.1:0")
@@ -129,7 +133,7 @@ func (r *rig) answerAsKubeProxy(w http.ResponseWriter, request *http.Request) {
 }
 
 // start runs the agent as its pod does, with NET_ADMIN alone.
-func (r *rig) start() *rig { return r.startWith(unix.CAP_NET_ADMIN) }
+func (r *rig) start() *rig { return r.startWith(netAdmin) }
 
 func (r *rig) startWith(capabilities ...int) *rig {
 	r.t.Helper()
@@ -143,7 +147,12 @@ func (r *rig) launch(capabilities ...int) {
 	binary, err := os.Executable()
 	testnet.Must(r.t, err)
 	command := exec.Command(binary)
-	command.Env = []string{apiVariable + "=" + r.apiURL, noticesVariable + "=" + string(r.notices), actAloneVariable + "=" + string(r.actAlone)}
+	if r.program != nil {
+		command = exec.Command(r.program[0], r.program[1:]...)
+	}
+	config, err := json.Marshal(r.config)
+	testnet.Must(r.t, err)
+	command.Env = []string{apiVariable + "=" + r.apiURL, configVariable + "=" + string(config)}
 	command.Stderr = r.t.Output()
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan struct{})

@@ -23,7 +23,7 @@ func TestRootGooglesProbesOfABalancersAddressReachKubeProxyEvenWithNoAgent(t *te
 	} {
 		t.Run(family.vip, func(t *testing.T) {
 			r := newRig(t)
-			r.notices = agent.NoticesOff
+			r.config.Notices = agent.NoticesOff
 			vip, prober := netip.MustParseAddr(family.vip), netip.MustParseAddr(family.prober)
 			r.node.AddRoute(vip, true)
 			r.node.AddRoute(prober, false)

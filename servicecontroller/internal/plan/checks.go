@@ -53,20 +53,23 @@ func (b *Balancer) counts(node *Node) bool {
 }
 
 func (b *Balancer) sparesFailingNodes(nodes []Node, floorPercent int) bool {
-	size, passing, someServe := 0, 0, false
+	size, passing := 0, 0
+	// These hold the health of the nodes that pass their checks, and of those that fail.
+	good, bad := map[providers.Health]bool{}, map[providers.Health]bool{}
 	for i := range nodes {
-		node := &nodes[i]
-		// However many nodes are still booting, they say nothing of the check.
-		if !b.counts(node) || node.CheckFails && node.NoPodNetwork {
-			continue
-		}
-		size++
-		if health := b.Targets[node.Target.Instance]; !node.CheckFails {
-			passing++
-			someServe = someServe || health == providers.Healthy || health == providers.Pending || !b.observed()
+		switch node, health := &nodes[i], b.Targets[nodes[i].Target.Instance]; {
+		case !b.counts(node):
+		case !node.CheckFails:
+			size, passing, good[health] = size+1, passing+1, true
+		case node.NoPodNetwork:
+			// However many nodes are still booting, they say nothing of the check.
+			bad[health] = true
+		default:
+			size, bad[health] = size+1, true
 		}
 	}
-	return someServe && passing >= floor{percent: floorPercent}.of(size)
+	othersServe := good[providers.Healthy] || good[providers.Pending] && !bad[providers.Healthy] || !b.observed()
+	return othersServe && passing >= floor{percent: floorPercent}.of(size)
 }
 
 // apply adds the ruling to a node's outcome. It replaces any handover on those ports.
