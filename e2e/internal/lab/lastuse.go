@@ -10,13 +10,15 @@ import (
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 )
 
-// The element's time to live starts afresh with each packet, so what is left of it dates the last.
+// The element's time to live starts afresh with each connection, so what is
+// left of it dates the last. Only a flow's first packet is unconfirmed: a
+// retransmitted SYN may follow a choice that the balancer made long before.
 const (
 	useMemory = time.Hour
 	useScript = `add table ip use
 add set ip use clients { type ipv4_addr; flags dynamic, timeout; }
 add chain ip use leaving { type filter hook postrouting priority 0; }
-add rule ip use leaving ct original ip saddr %s tcp flags syn / syn,ack rt ip nexthop %s update @clients { ct original ip saddr timeout %dms }`
+add rule ip use leaving ct original ip saddr %s ct status ! confirmed tcp flags syn / syn,ack rt ip nexthop %s update @clients { ct original ip saddr timeout %dms }`
 )
 
 var expiry = regexp.MustCompile(`expires (\w+)`)
