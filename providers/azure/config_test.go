@@ -57,12 +57,14 @@ func TestTheVendorsFileIsReadHoweverItWasSaved(t *testing.T) {
 	}
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+vendorFile)))
 	for name, text := range map[string]string{
-		"as it is":       vendorFile,
-		"by Notepad":     "\ufeff" + strings.ReplaceAll(vendorFile, "\n", "\r\n"),
-		"by PowerShell":  string(wide),
-		"in other case":  strings.NewReplacer("subscriptionId", "SubscriptionID", "AzurePublicCloud", "AZUREPUBLICCLOUD").Replace(vendorFile),
-		"typed by hand":  strings.NewReplacer("false", `"False"`, "westeurope", " West Europe", "null\n", "null,\n").Replace(vendorFile),
-		"as YAML":        "# prod\n" + strings.NewReplacer("\t", "", ",\n", "\n", `"`, "").Replace(strings.Trim(vendorFile, "{}")),
+		"as it is":      vendorFile,
+		"by Notepad":    "\ufeff" + strings.ReplaceAll(vendorFile, "\n", "\r\n"),
+		"by PowerShell": string(wide),
+		"in other case": strings.NewReplacer("subscriptionId", "SubscriptionID", "AzurePublicCloud", "AZUREPUBLICCLOUD").Replace(vendorFile),
+		"typed by hand": strings.NewReplacer("false", `"False"`, "westeurope", " West Europe", "null\n", "null,\n").Replace(vendorFile),
+		"as YAML":       "# prod\n" + strings.NewReplacer("\t", "", ",\n", "\n", `"`, "").Replace(strings.Trim(vendorFile, "{}")),
+		"with comments": "// prod\n" + with(`/* "location":
+			"eastus", */ "note": "a \" // b" // it's "ours"`+"\n"),
 		"with our empty": with(`"lameduck": null`),
 	} {
 		if got := mustParse(t, text); !reflect.DeepEqual(got, want) {

@@ -42,6 +42,9 @@ func readConfigFile(reader io.Reader) (json.RawMessage, error) {
 	if text = bytes.TrimPrefix(text, []byte("\ufeff")); json.Valid(text) {
 		return text, nil
 	}
+	if bare := withoutComments(text); json.Valid(bare) {
+		return bare, nil
+	}
 	converted, err := yaml.YAMLToJSON(text)
 	if err == nil {
 		return converted, nil
@@ -51,6 +54,17 @@ func readConfigFile(reader io.Reader) (json.RawMessage, error) {
 		where = "the text around " + match[1]
 	}
 	return nil, errors.New("the cloud config is neither JSON nor YAML: check " + where)
+}
+
+var stringOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|//.*|/\*(?s:.*?)\*/`)
+
+func withoutComments(text []byte) []byte {
+	return stringOrComment.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte(" ")
+	})
 }
 
 func newSection(prefix string, text json.RawMessage, mistakes *[]error) (s section, isObject bool) {
