@@ -43,6 +43,7 @@ var (
 // firewallsFor returns the rules that confine the frontends, by name. Each
 // applies only to packets for the balancer's address.
 func firewallsFor(s site, id identity, d *design, frontends []*frontend, probePorts ...int32) map[string]*computepb.Firewall {
+	id.Home = s.home()
 	rules := map[string]*computepb.Firewall{}
 	for _, f := range frontends {
 		add := func(role firewallRole, sources []string) *computepb.Firewall {

@@ -52,7 +52,7 @@ func shopFirewalls(t *testing.T, cluster string) (rules map[string]*computepb.Fi
 		t.Fatal(err)
 	}
 	id, frontends := identify(cluster, shop), []*frontend{{family: corev1.IPv4Protocol, address: &computepb.Address{Address: new("192.0.2.1")}}}
-	return firewallsFor(site{}, id, d, frontends, d.Probe.Port), id.firewallName(admitClients, corev1.IPv4Protocol)
+	return firewallsFor(site{project: "shop", region: "us-east1"}, id, d, frontends, d.Probe.Port), id.firewallName(admitClients, corev1.IPv4Protocol)
 }
 
 func TestAnotherSpellingOfARuleIsNoChange(t *testing.T) {
@@ -73,7 +73,8 @@ func TestCommandsQuoteTheClusterAndClearWhatWasAdded(t *testing.T) {
 	const match = "--rules=tcp:80 --source-ranges=0.0.0.0/0 --destination-ranges=192.0.2.1/32"
 	for got, want := range map[string]string{
 		firewallChange{name: "r", want: want[clients]}.command(host): "create r --project=host --direction=INGRESS --priority=999 --action=ALLOW " + match +
-			` --network=main --description='{"lameduck.dev/cluster":"it'\''s $(mine)","lameduck.dev/service":"default/shop","lameduck.dev/service-uid":"` + string(shop.UID) + `"}'`,
+			` --network=main --description='{"lameduck.dev/cluster":"it'\''s $(mine)","lameduck.dev/service":"default/shop","lameduck.dev/service-uid":"` + string(shop.UID) +
+			`","lameduck.dev/home":"shop/us-east1"}'`,
 		firewallChange{name: "r", have: have[clients], want: want[clients]}.command(host): "update r --project=host --priority=999 " + match + " --source-tags= --no-disabled",
 	} {
 		if want = "gcloud compute firewall-rules " + want; got != want {

@@ -137,6 +137,8 @@ func (p *provider) List(ctx context.Context) ([]providers.Owner, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
+	// A cluster of the same name may share the network, and its Services would pass for orphans.
+	maps.DeleteFunc(have.firewalls, func(_ string, rule *computepb.Firewall) bool { return marksOf(rule).Home != p.cloud.home() })
 	all := have.all()
 	for _, group := range groups {
 		all = append(all, group)

@@ -27,6 +27,8 @@ type marks struct {
 	Cluster string    `json:"lameduck.dev/cluster"`
 	Service string    `json:"lameduck.dev/service"`
 	UID     types.UID `json:"lameduck.dev/service-uid"`
+	// Home is only on firewall rules, which other projects and regions see too.
+	Home string `json:"lameduck.dev/home,omitempty"`
 }
 
 type resource interface {
@@ -99,6 +101,8 @@ func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
 }
+
+func (s site) home() string { return s.project + "/" + s.region }
 
 func (s site) regional(collection, name string) string {
 	return path.Join("projects", s.project, "regions", s.region, collection, name)

@@ -120,3 +120,23 @@ func TestAGroupThatWasNeverLinkedIsFoundAndDeleted(t *testing.T) {
 	must(t, f.delete(spec))
 	f.wantResources(0)
 }
+
+func TestANamesakeClusterOnTheSameNetworkIsNotListed(t *testing.T) {
+	t.Parallel()
+	f, spec := newFixture(t, gcpsim.Options{SharedVPC: true}), service("shop", web)
+	// With the user's own address, this leaves nothing but firewall rules.
+	spec.RequestedIP = f.reserve("")
+	f.FailNextOperation("compute.regionHealthChecks.insert", "INTERNAL_ERROR", 1)
+	if _, err := f.ensure(spec); err == nil {
+		t.Fatal("the failed operation went unnoticed")
+	}
+	owners, err := f.provider.List(t.Context())
+	must(t, err)
+	f.wantEqual("owners", owners, []providers.Owner{spec.Owner})
+
+	f.config = strings.Replace(f.config, "project-id = "+gcpsim.Project, "project-id = another-project", 1)
+	f.restart()
+	owners, err = f.provider.List(t.Context())
+	must(t, err)
+	f.wantEqual("owners in another project", len(owners), 0)
+}
