@@ -69,7 +69,8 @@ func (b *balancer) findOrDescribe(ctx context.Context, d *design, family corev1.
 	if ip.IsValid() {
 		address.Address = new(ip.String())
 	}
-	if subnet != "" {
+	// The API refuses a subnet for a public range that a rule already has.
+	if subnet != "" && (d.internal || !ip.IsValid()) {
 		address.Subnetwork = b.cloud.subnetLink(subnet)
 	}
 	if d.internal {
@@ -77,11 +78,10 @@ func (b *balancer) findOrDescribe(ctx context.Context, d *design, family corev1.
 	} else {
 		address.NetworkTier = new(cmp.Or(rule.GetNetworkTier(), d.tier, premiumTier))
 	}
-	if family == corev1.IPv6Protocol {
+	if ip.Is6() {
+		address.PrefixLength = new(int32(ipv6RangeBits))
+	} else if family == corev1.IPv6Protocol {
 		address.IpVersion = new("IPV6")
-		if ip.IsValid() {
-			address.PrefixLength = new(int32(ipv6RangeBits))
-		}
 		if !d.internal {
 			address.Ipv6EndpointType = new("NETLB")
 		}

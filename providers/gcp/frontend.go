@@ -103,6 +103,10 @@ func (b *balancer) chooseFrontend(ctx context.Context, d *design, have *inventor
 	}
 
 	f = &frontend{family: family, address: cmp.Or(have.addresses[b.addressName(family)], named)}
+	if f.address.GetStatus() == "RESERVING" {
+		// It has no IP yet for the firewall rules to name.
+		return nil, providers.ErrInProgress
+	}
 	if f.address == nil {
 		if f, err = b.findOrDescribe(ctx, d, family, cmp.Or(held, asked), b.anyRule(have, family)); err != nil {
 			return nil, err

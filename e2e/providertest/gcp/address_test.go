@@ -1,6 +1,8 @@
 package gcp
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -231,4 +233,42 @@ func TestPreferDualStackMakesDoWithIPv4(t *testing.T) {
 	if ips := f.serve(spec, "node1"); len(ips) != 1 || !netip.MustParseAddr(ips[0]).Is4() {
 		t.Errorf("the addresses are %v", ips)
 	}
+}
+
+func TestAnIPv6AddressThatLostItsReservationIsReservedAgain(t *testing.T) {
+	for subnet, scheme := range map[string]string{gcpsim.ExternalIPv6Subnet: "EXTERNAL", gcpsim.InternalIPv6Subnet: "INTERNAL"} {
+		t.Run(scheme, func(t *testing.T) {
+			t.Parallel()
+			f, spec := newFixture(t, gcpsim.Options{Subnet: subnet}), service("shop", web)
+			spec.Annotations[annotationType], spec.Families, spec.SourceRanges = scheme, []corev1.IPFamily{corev1.IPv6Protocol}, ranges("::/0")
+			f.serve(spec, "node1")
+			rule := f.all(rules)[0]
+			f.asUser(http.MethodDelete, rules+"/"+rule.Name, "")
+			f.asUser(http.MethodDelete, addresses+"/"+f.all(addresses)[0].Name, "")
+			f.asUser(http.MethodPost, rules, `{"name":%q,"description":%q,"loadBalancingScheme":%q,"ipVersion":"IPV6","allPorts":true,
+				"subnetwork":"projects/%s/subnetworks/%s","backendService":"projects/%s/%s"}`, rule.Name, rule.Description, scheme, region, subnet, services, f.backend().Name)
+			ephemeral := strings.TrimSuffix(f.all(rules)[0].IPAddress, "/96")
+
+			spec.Ports = append(spec.Ports, dns)
+			f.wantEqual("addresses", netip.MustParseAddr(f.serve(spec, "node1")[0]).String(), netip.MustParseAddr(ephemeral).String())
+			f.wantEqual("the reservation", f.all(addresses)[0].Address, ephemeral)
+			f.wantAdmitted(spec, client6, true, web, dns)
+		})
+	}
+}
+
+func TestAnAddressThatIsStillBeingReservedIsAwaited(t *testing.T) {
+	t.Parallel()
+	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
+	f.serve(spec)
+	address := f.all(addresses)[0]
+	must(t, f.delete(spec))
+	f.interceptNext("GET addresses", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"items":[{"name":%q,"description":%q,"status":"RESERVING"}]}`, address.Name, address.Description)
+	})
+	f.wantNoWrites(func() {
+		if _, err := f.ensure(spec); !errors.Is(err, providers.ErrInProgress) {
+			t.Errorf("got %v, want ErrInProgress", err)
+		}
+	})
 }

@@ -49,8 +49,10 @@ func (a *address) admit(r *request) error {
 	if err := r.require(a.pick(createAddress, createInternalAddress), a.SelfLink); err != nil {
 		return err
 	}
-	if a.IPVersion == "" && strings.Contains(a.Address, ":") {
-		a.IPVersion = ipv6
+	if strings.Contains(a.Address, ":") {
+		if err := a.completeIPv6(r); err != nil {
+			return err
+		}
 	}
 	if err := a.checkKind(); err != nil {
 		return err
@@ -66,6 +68,25 @@ func (a *address) admit(r *request) error {
 	}
 	a.Address = spell(a.ip)
 	return err
+}
+
+// completeIPv6 takes a request that names its range. Promoting a rule's range, it
+// must leave out what the rule decides.
+func (a *address) completeIPv6(r *request) error {
+	ip, _ := netip.ParseAddr(a.Address)
+	if rules := r.rulesAt(ip); ip.IsValid() && len(rules) > 0 {
+		if err := cmp.Or(oneOf("ipVersion", a.IPVersion, ""), between("prefixLength", a.PrefixLength, rangeBits, rangeBits)); err != nil {
+			return err
+		}
+		if a.AddressType == external {
+			if err := oneOf("subnetwork", a.Subnetwork, ""); err != nil {
+				return err
+			}
+			a.Subnetwork, a.IPv6EndpointType = rules[0].Subnetwork, "NETLB"
+		}
+	}
+	a.IPVersion = cmp.Or(a.IPVersion, ipv6)
+	return nil
 }
 
 func (a *address) checkKind() error {
