@@ -19,6 +19,16 @@ func zoneOf(instance providers.Instance) string {
 	return zone
 }
 
+// acrossZones takes from each zone in turn, so that a limit leaves out no zone.
+func acrossZones(instances []providers.Instance) []providers.Instance {
+	turn, taken := map[providers.Instance]int{}, map[string]int{}
+	for _, instance := range instances {
+		turn[instance] = taken[zoneOf(instance)]
+		taken[zoneOf(instance)]++
+	}
+	return slices.SortedStableFunc(slices.Values(instances), func(a, b providers.Instance) int { return turn[a] - turn[b] })
+}
+
 // member is an endpoint, as the cloud listed it or as our last write left it.
 type member struct {
 	health providers.Health

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -96,8 +97,11 @@ type balancer struct {
 	memory memory
 	// building is held to change the backend service or to delete. Removing a target never needs it.
 	building lock
-	// targeting is held by SetTargets.
+	// targeting is held to attach or detach, and wanted is from the latest SetTargets.
 	targeting lock
+	wanted    atomic.Pointer[[]providers.Target]
+	// linking is set while groups are being added.
+	linking atomic.Bool
 	// unborn means that this process began the balancer and has not yet given out
 	// its address. Only Ensure and Delete change it.
 	unborn bool

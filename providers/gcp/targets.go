@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
@@ -18,23 +20,68 @@ const (
 	// maxInternalTargets is how many backends an internal balancer uses. It would
 	// accept more and report them healthy, but send them nothing.
 	maxInternalTargets = 250
-	// attachPatience bounds how long an attach keeps the Service's next removal
-	// waiting. After that Observe follows it.
-	attachPatience = 3 * time.Second
+	// patience bounds how long an attach, or a new group, keeps the next removal
+	// waiting. After that it goes on unwatched.
+	patience    = 3 * time.Second
+	linkTimeout = 5 * time.Minute
 )
 
 func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, targets []providers.Target) error {
 	b, done := p.open(owner)
 	defer done()
-	return b.targeting.with(ctx, func() error {
-		return (&retargeting{balancer: b, machines: &p.machines, failures: map[providers.Instance]error{}}).run(ctx, targets)
-	})
+	b.wanted.Store(new(slices.Clone(targets)))
+	return p.retarget(ctx, b)
 }
 
-// retargeting is one call of SetTargets.
+func (p *provider) retarget(ctx context.Context, b *balancer) error {
+	r := &retargeting{
+		balancer: b, machines: &p.machines, failures: map[providers.Instance]error{},
+		missing: map[groupKey]string{}, waiting: map[groupKey][]providers.Instance{},
+	}
+	err := b.targeting.with(ctx, func() error { return r.run(ctx, *b.wanted.Load()) })
+	if len(r.missing) == 0 || !b.linking.CompareAndSwap(false, true) {
+		return err
+	}
+
+	// A group takes two slow operations, so its making outlives the call.
+	linked, finished := make(chan struct{}), make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), linkTimeout)
+		defer cancel()
+		r.addMissingGroups(pace.WithPriority(ctx, pace.AddingTargets))
+		b.linking.Store(false)
+		close(linked)
+		finished <- p.retarget(ctx, b)
+	}()
+	var impatient <-chan time.Time
+	if r.populated {
+		impatient = time.After(patience)
+	}
+	select {
+	case <-impatient:
+		// The next call reports any failure, or tries again.
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-linked:
+	}
+	select {
+	case err = <-finished:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// retargeting is one pass over a balancer's targets.
 type retargeting struct {
 	*balancer
 	machines *machines
+	// missing holds the subnet of each group that is needed, and waiting its instances.
+	missing map[groupKey]string
+	waiting map[groupKey][]providers.Instance
+	// populated means that there are endpoints which the next call may have to remove.
+	populated bool
 
 	mu       sync.Mutex
 	failures map[providers.Instance]error
@@ -49,7 +96,9 @@ func (r *retargeting) run(ctx context.Context, targets []providers.Target) error
 	}
 	diff := r.memory.difference(targets)
 	r.writeAll(removing, diff.detach, true)
-	r.writeAll(adding, r.place(adding, diff), false)
+	placed := r.place(adding, diff)
+	r.writeAll(adding, placed, false)
+	r.populated = diff.staying+len(placed) > 0
 
 	var errs []error
 	for _, instance := range slices.Sorted(maps.Keys(r.failures)) {
@@ -102,8 +151,8 @@ func (r *retargeting) place(ctx context.Context, diff difference) map[groupKey][
 		return nil
 	}
 	known, linked, _ := r.memory.recall()
-	placed, missing, count := map[groupKey][]providers.Instance{}, map[groupKey]string{}, diff.staying
-	for _, instance := range instances {
+	placed, count := map[groupKey][]providers.Instance{}, diff.staying
+	for _, instance := range acrossZones(instances) {
 		switch machine := found[instance]; {
 		case machine.err != nil:
 			r.fail(machine.err, instance)
@@ -112,20 +161,27 @@ func (r *retargeting) place(ctx context.Context, diff difference) map[groupKey][
 		default:
 			count++
 			key := groupKey{zone: zoneOf(instance), name: r.groupName(machine.subnet)}
-			if placed[key] = append(placed[key], instance); !slices.Contains(linked, key) {
-				missing[key] = machine.subnet
-			}
-		}
-	}
-	if len(missing) > 0 {
-		for key, err := range r.addGroups(ctx, missing) {
-			if err != nil {
-				r.holdOff(err, false, placed[key]...)
-				delete(placed, key)
+			if slices.Contains(linked, key) {
+				placed[key] = append(placed[key], instance)
+			} else {
+				r.missing[key], r.waiting[key] = machine.subnet, append(r.waiting[key], instance)
 			}
 		}
 	}
 	return placed
+}
+
+// addMissingGroups leaves its failures for the next pass to report.
+func (r *retargeting) addMissingGroups(ctx context.Context) {
+	for key, err := range r.addGroups(ctx, r.missing) {
+		if err == nil || errors.Is(err, providers.ErrNotFound) {
+			continue
+		}
+		klog.FromContext(ctx).Error(err, "Cannot add an endpoint group", "service", r.Service)
+		for _, instance := range r.waiting[key] {
+			r.memory.refused.Fail(attempt{instance: instance}, explain(err), time.Now())
+		}
+	}
 }
 
 func (r *retargeting) writeAll(ctx context.Context, changes map[groupKey][]providers.Instance, detach bool) {
@@ -190,7 +246,7 @@ func (r *retargeting) write(ctx context.Context, key groupKey, batch []providers
 		return err
 	}
 	r.memory.noteWrite(key, batch, providers.Pending, op)
-	ctx, cancel := context.WithTimeout(ctx, attachPatience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	done, err := op.wait(ctx)
 	if done {

@@ -99,6 +99,7 @@ func TestAStaleFingerprintIsReadAgain(t *testing.T) {
 		f.ServeHTTP(w, r)
 	})
 	must(t, f.setTargets(spec, "node1", "node2"))
+	f.await(spec, "node2", providers.Healthy)
 	f.wantEqual("groups", len(f.backend().Backends), 2)
 	f.wantEqual("affinity", f.backend().SessionAffinity, "CLIENT_IP")
 }

@@ -179,6 +179,17 @@ func (f *fixture) observe(spec providers.Spec, node string) providers.Health {
 	return observation.Targets[f.nodes[node].Instance]
 }
 
+// await only observes.
+func (f *fixture) await(spec providers.Spec, node string, want providers.Health) {
+	f.t.Helper()
+	f.eventually(func() error {
+		if got := f.observe(spec, node); got != want {
+			return fmt.Errorf("%s is %q, want %s", node, got, want)
+		}
+		return nil
+	})
+}
+
 func (f *fixture) delete(spec providers.Spec) error {
 	return f.provider.Delete(f.t.Context(), spec.Owner)
 }

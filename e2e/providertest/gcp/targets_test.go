@@ -3,8 +3,10 @@ package gcp
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -76,12 +78,7 @@ func TestAFailedDetachIsNoticedReportedAndRepeated(t *testing.T) {
 	f.SetProbeAnswer("node2", spec.Probe.Port, false)
 	f.FailNextOperation(detach, "INTERNAL_ERROR", 1)
 	must(t, f.setTargets(spec, "node1"))
-	f.eventually(func() error {
-		if got := f.observe(spec, "node2"); got != providers.Unhealthy {
-			return fmt.Errorf("node2 is %s", got)
-		}
-		return nil
-	})
+	f.await(spec, "node2", providers.Unhealthy)
 	f.converge(spec, "node1")
 	f.wantEqual("detaches", f.Calls()[detach], 2)
 }
@@ -91,12 +88,7 @@ func TestADrainingNodeThatFailsItsProbeIsDetachedOnce(t *testing.T) {
 	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
 	f.serve(spec, "node1", "node2")
 	f.SetProbeAnswer("node2", spec.Probe.Port, false)
-	f.eventually(func() error {
-		if got := f.observe(spec, "node2"); got != providers.Unhealthy {
-			return fmt.Errorf("node2 is %s", got)
-		}
-		return nil
-	})
+	f.await(spec, "node2", providers.Unhealthy)
 	for range 5 {
 		must(t, f.setTargets(spec, "node1"))
 		f.wantEqual("health", f.observe(spec, "node2"), providers.Draining)
@@ -147,6 +139,8 @@ func TestNewZonesAndSubnetsAreLinkedBesideAnEdit(t *testing.T) {
 		return err
 	})
 	must(t, both.Wait())
+	f.await(spec, "zone", providers.Healthy)
+	f.await(spec, "subnet", providers.Healthy)
 	f.wantNoWrites(func() { f.serve(spec, "node1", "zone", "subnet") })
 
 	// A group that is emptied stays linked, or its connections would end at once.
@@ -159,8 +153,15 @@ func TestAZoneWithoutAGroupDoesNotStopTheOthers(t *testing.T) {
 	f, spec := newFixture(t, gcpsim.Options{Quotas: gcpsim.Quotas{EndpointGroups: 1}}), service("shop", web)
 	f.serve(spec, "node1")
 	f.addNode("far", gcpsim.Placement{Zone: gcpsim.ZoneB})
-	f.wantReason(f.setTargets(spec, "node1", "node2", "far"), providers.ReasonQuotaExceeded, "NETWORK_ENDPOINT_GROUPS")
-	f.wantNoWrites(func() { f.converge(spec, "node1", "node2") })
+	var err error
+	f.eventually(func() error {
+		if err = f.setTargets(spec, "node1", "node2", "far"); err == nil {
+			return errors.New("the quota is not reported")
+		}
+		return nil
+	})
+	f.wantReason(err, providers.ReasonQuotaExceeded, "NETWORK_ENDPOINT_GROUPS")
+	f.await(spec, "node2", providers.Healthy)
 }
 
 func TestALargeClusterIsWrittenInBatches(t *testing.T) {
@@ -182,4 +183,40 @@ func TestAnInternalBalancerTakes250Nodes(t *testing.T) {
 	f.wantEqual("refused targets", strings.Count(err.Error(), "target "), 1)
 	// One that leaves makes room.
 	must(t, f.setTargets(spec, nodes[1:]...))
+}
+
+func TestAFullInternalBalancerSpansTheZones(t *testing.T) {
+	t.Parallel()
+	f, spec := newFixture(t, gcpsim.Options{}), internal(service("shop", web))
+	nodes := f.fleet(260, gcpsim.ZoneA)
+	f.addNode("far", gcpsim.Placement{Zone: gcpsim.ZoneC})
+	f.serve(spec)
+	f.wantReason(f.setTargets(spec, append(nodes, "far")...), providers.ReasonQuotaExceeded, "at most 250")
+	if f.observe(spec, "far") == "" {
+		t.Error("the only node of a zone was left out")
+	}
+}
+
+func TestARemovalDoesNotWaitForANewZonesGroup(t *testing.T) {
+	t.Parallel()
+	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
+	f.serve(spec, "node1", "node2")
+	f.addNode("far", gcpsim.Placement{Zone: gcpsim.ZoneB})
+	f.addNode("fleeting", gcpsim.Placement{Zone: gcpsim.ZoneB})
+	release := make(chan struct{})
+	f.interceptNext("POST networkEndpointGroups", func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-release:
+		case <-time.After(20 * time.Second):
+			t.Error("SetTargets waited for the group")
+		}
+		f.ServeHTTP(w, r)
+	})
+	must(t, f.setTargets(spec, "node1", "node2", "far", "fleeting"))
+	f.wantEqual("calls to detach", f.during(func() { must(t, f.setTargets(spec, "node1", "far")) })[detach], 1)
+	close(release)
+
+	// The latest targets are attached with no further call.
+	f.await(spec, "far", providers.Healthy)
+	f.wantEqual("a node that left meanwhile", f.observe(spec, "fleeting"), providers.Health(""))
 }
