@@ -50,3 +50,26 @@ func TestRootConnectionsFollowProbesAndDrains(t *testing.T) {
 		simtest.Eventually(t, "the connection is reset after the drain", func() bool { return simtest.Ask(held) == "reset" })
 	})
 }
+
+func TestRootUDPFlowsLeaveAnUnhealthyNode(t *testing.T) {
+	simtest.InRouter(t, func(top *simtest.Topology) {
+		p := newProject(t, gcpsim.Options{Network: &top.Network, Speedup: 5})
+		first, second := top.StartNode(), top.StartNode()
+		top.Run(p)
+		p.build()
+		p.admitProbers()
+		p.post(firewalls, `{'name':'clients','network':'$network','allowed':[{'IPProtocol':'udp','ports':['80']}]}`)
+		vip := netip.MustParseAddr(p.Report().LoadBalancers[0].Address)
+		top.Address = vip.String() + ":80"
+		first.Serve(vip, 80)
+		second.Serve(vip, 80)
+		p.awaitTargets(sim.Healthy, sim.Healthy)
+		equal(t, "with a rule for TCP alone", top.AskAfresh("udp"), "silence")
+		p.post(rules, `{'name':'udp','IPAddress':'web','IPProtocol':'UDP','allPorts':true,'backendService':'$service'}`)
+		top.AwaitServers("udp", "node1", "node2")
+
+		flow := top.ConnectTo("udp", "node1")
+		first.Failing.Store(true)
+		simtest.Eventually(t, "the flow moves", func() bool { return simtest.Ask(flow) == simtest.From("node2") })
+	})
+}
