@@ -99,14 +99,19 @@ func (c *Cloud) putBalancer(r *request) (answer, error) {
 }
 
 func (c *Cloud) writeLayout(r *request, b *balancer, goal *layout, takes simkit.Span) *operation {
-	return write(c, r, &b.versioned, goal, takes, func(op *operation) {
+	op := write(c, r, &b.versioned, goal, takes, func(op *operation) {
 		switch {
+		case op.status == failed:
 		case b.settled == unmade, op.deletes && op.status == succeeded:
 			c.balancers = without(c.balancers, b.id)
 		case op.status == succeeded:
 			b.deployments = append(b.deployments, deployment{op.ends.Add(c.delays.deployment.Draw(c.random)), b.settled})
 		}
 	})
+	if r.method == http.MethodPut {
+		op.fault = c.faultIn(goal)
+	}
+	return op
 }
 
 func (c *Cloud) deleteBalancer(r *request) (answer, error) {

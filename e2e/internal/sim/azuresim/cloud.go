@@ -105,6 +105,7 @@ type Cloud struct {
 	followUps         int
 	faults            simkit.Faults[Fault]
 	cancellations     map[string]int
+	brokenFrontends   []string
 	denied, exercised map[string]bool
 }
 

@@ -60,6 +60,23 @@ func TestRootDrain(t *testing.T) {
 	})
 }
 
+func TestRootAUDPFlowMovesWhenItsMemberGoesDown(t *testing.T) {
+	simtest.InRouter(t, func(top *simtest.Topology) {
+		a, node1, node2 := startTwoNodes(t, top, azuresim.Quirks{})
+		datagrams, opening := layout(), securityRule(100, allow, "Internet", "*")
+		rule := datagrams.Properties.LoadBalancingRules[0].Properties
+		rule.Protocol, rule.EnableTCPReset, opening.Protocol = new(network.TransportProtocolUDP), nil, new(network.SecurityRuleProtocolUDP)
+		a.expect(a.put(datagrams), "")
+		a.expect(a.secure("web", opening), "")
+		top.AwaitServers("udp", "node1", "node2")
+		flow := top.ConnectTo("udp", "node1")
+		equal(t, "the next datagram", simtest.Ask(flow), simtest.From("node1"))
+
+		a.expect(a.fill(members{node1.Address.String(): "Down", node2.Address.String(): "None"}), "")
+		simtest.Eventually(t, "the flow moves", func() bool { return simtest.Ask(flow) == simtest.From("node2") })
+	})
+}
+
 func TestRootResetsAndSilence(t *testing.T) {
 	simtest.InRouter(t, func(top *simtest.Topology) {
 		a, node1, node2 := startTwoNodes(t, top, azuresim.Quirks{DownResetsConnections: true})

@@ -46,6 +46,21 @@ func (c *Cloud) CancelNext(call string) {
 	c.cancellations[call]++
 }
 
+// BreakFrontend makes every write that leaves a balancer with a frontend of that
+// name end as Failed. The balancer keeps what the write held, but does not act on it.
+func (c *Cloud) BreakFrontend(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.brokenFrontends = append(c.brokenFrontends, name)
+}
+
+func (c *Cloud) faultIn(l *layout) *refusal {
+	if slices.ContainsFunc(l.frontends, func(f *frontend) bool { return slices.Contains(c.brokenFrontends, f.name) }) {
+		return refuse(http.StatusInternalServerError, "InternalServerError", "An error occurred.")
+	}
+	return nil
+}
+
 // mustBeCall keeps a misspelt name from making a test pass for nothing.
 func mustBeCall(name string) call {
 	i := slices.IndexFunc(calls, func(c call) bool { return c.name == name })

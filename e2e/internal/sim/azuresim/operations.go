@@ -15,6 +15,7 @@ const (
 	inProgress operationStatus = "InProgress"
 	succeeded  operationStatus = "Succeeded"
 	canceled   operationStatus = "Canceled"
+	failed     operationStatus = "Failed"
 )
 
 // operation is work that goes on after its request was answered.
@@ -24,6 +25,8 @@ type operation struct {
 	ends   time.Time
 	// doomed is CancelNext's mark.
 	doomed bool
+	// fault is why it will end as Failed, if it will.
+	fault *refusal
 	// deletes says that the whole resource goes.
 	deletes bool
 	// conclude runs when the status changes.
@@ -48,7 +51,8 @@ func (c *Cloud) start(r *request, takes simkit.Span, conclude func(*operation)) 
 }
 
 // write starts the operation that takes a resource to its goal. If that is
-// cancelled, the goal is withdrawn. Either way, ended runs last.
+// cancelled, the goal is withdrawn, and if it fails, the goal stays unreached.
+// In every case, ended runs last.
 func write[Settings any](c *Cloud, r *request, v *versioned[Settings], goal Settings, takes simkit.Span, ended func(*operation)) *operation {
 	v.goal = goal
 	c.touch(&v.resource)
@@ -56,7 +60,10 @@ func write[Settings any](c *Cloud, r *request, v *versioned[Settings], goal Sett
 		if op.status == succeeded {
 			v.settled = v.goal
 		}
-		v.goal, v.running, v.unread = v.settled, nil, true
+		if v.failed = op.status == failed; !v.failed {
+			v.goal = v.settled
+		}
+		v.running, v.unread = nil, true
 		c.touch(&v.resource)
 		ended(op)
 	})
@@ -73,6 +80,8 @@ func (c *Cloud) endDueOperations() {
 	for len(c.running) > 0 && !c.running[0].ends.After(c.now) {
 		if op := c.running[0]; op.doomed {
 			c.end(op, canceled)
+		} else if op.fault != nil {
+			c.end(op, failed)
 		} else {
 			c.end(op, succeeded)
 		}
@@ -80,6 +89,9 @@ func (c *Cloud) endDueOperations() {
 }
 
 func (op *operation) failure() *refusal {
+	if op.status == failed {
+		return op.fault
+	}
 	if op.status != canceled {
 		return nil
 	}
@@ -114,7 +126,7 @@ func (c *Cloud) getOperationResult(r *request) (answer, error) {
 		return answer{}, err
 	case op.status == inProgress:
 		return accepted(op)
-	case op.status == canceled:
+	case op.status != succeeded:
 		return answer{}, op.failure()
 	case op.result == nil:
 		return noContent()

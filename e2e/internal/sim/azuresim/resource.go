@@ -16,6 +16,8 @@ type resource struct {
 	running *operation
 	// preexisting says that it was not made through the API.
 	preexisting bool
+	// failed says that the last write was stored and not carried out.
+	failed bool
 	// unread says that a write has ended since the last GET.
 	unread bool
 }
@@ -31,6 +33,8 @@ type versioned[Settings any] struct {
 
 func (r *resource) state() *armnetwork.ProvisioningState {
 	switch {
+	case r.running == nil && r.failed:
+		return new(armnetwork.ProvisioningStateFailed)
 	case r.running == nil:
 		return new(armnetwork.ProvisioningStateSucceeded)
 	case r.running.deletes:
