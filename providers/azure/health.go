@@ -1,7 +1,10 @@
 package azure
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -25,6 +28,8 @@ const (
 	healthTimeout = time.Minute
 )
 
+var errLate = errors.New("no answer has come in time")
+
 // subject is what a health call is about. Rules that agree in it have the same answer.
 type subject struct {
 	balancer string
@@ -37,17 +42,25 @@ type healthReader struct {
 	account *account
 	failed  pace.Holdoffs[subject]
 
-	mu       sync.Mutex
-	readings map[subject]reading
-	calls    map[subject]*healthCall
+	mu      sync.Mutex
+	watches map[subject]*watch
 	// denied is set while the role is known to lack the call.
 	denied error
 }
 
-type reading struct {
+// watch is what is known of one subject.
+type watch struct {
+	// verdicts are from the last call that was answered.
 	verdicts     map[joiner]providers.Health
 	began, ended time.Time
+	// call is nil unless one is queued or running.
+	call    *healthCall
+	askedAt time.Time
+	// told is set once a caller has had verdicts, and ailing while calls fail or come too late.
+	told, ailing bool
 }
+
+func (w *watch) usable(asked time.Time) bool { return asked.Sub(w.began) <= maxReadingAge }
 
 type healthCall struct {
 	// begins is when the budget allows it.
@@ -56,51 +69,68 @@ type healthCall struct {
 }
 
 func newHealthReader(a *account) *healthReader {
-	return &healthReader{account: a, readings: map[subject]reading{}, calls: map[subject]*healthCall{}}
+	return &healthReader{account: a, watches: map[subject]*watch{}}
 }
 
-// read returns the probe's verdicts as of at most maxReadingAge before asked, or
-// nil if there are none. It waits only if it has no such reading, which slows
-// the callers down to what the budget allows.
-func (h *healthReader) read(ctx context.Context, s subject, rule string, pool members, asked time.Time) map[joiner]providers.Health {
+// read returns the probe's verdicts as of at most maxReadingAge before asked. It
+// waits only if it has no such reading and one can be expected, which slows the
+// callers down to what the budget allows.
+//
+// Losing sight of the verdicts is an error, so that the caller goes on from those
+// that it has. Never having had any is not, or no target would ever be set.
+func (h *healthReader) read(ctx context.Context, s subject, rule string, pool members, asked time.Time) (map[joiner]providers.Health, error) {
 	if len(pool) == 0 {
-		return nil
+		return nil, nil
 	}
-	h.mu.Lock()
-	last := h.readings[s]
-	usable := asked.Sub(last.began) <= maxReadingAge
-	due := !usable || time.Since(last.ended) >= h.account.budget.shorten(readingLife)
-	if due && h.calls[s] == nil && h.failed.Check(s, time.Now()) == nil {
-		if !usable {
-			h.beginLocked(ctx, s, rule, pool, h.account.budget.health.Reserve().Delay())
-		} else if h.account.budget.health.Allow() {
-			h.beginLocked(ctx, s, rule, pool, 0)
-		}
-	}
-	call := h.calls[s]
-	h.mu.Unlock()
-	if usable {
-		return last.verdicts
-	}
-	if call != nil {
+	w, awaited := h.renew(ctx, s, rule, pool, asked)
+	if awaited != nil {
 		select {
-		case <-call.done:
-		case <-time.After(time.Until(call.begins.Add(maxReadingAge))):
+		case <-awaited.done:
+		case <-time.After(time.Until(awaited.begins.Add(maxReadingAge))):
 		case <-ctx.Done():
 		}
 	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if last = h.readings[s]; asked.Sub(last.began) > maxReadingAge {
-		return nil
+	switch {
+	case w.usable(asked):
+		w.told = true
+		return w.verdicts, nil
+	case w.told:
+		cause := cmp.Or(h.denied, h.failed.Check(s, time.Now()), errLate)
+		return nil, fmt.Errorf("the health of rule %s is out of date: %w", rule, cause)
 	}
-	return last.verdicts
+	return nil, nil
 }
 
-func (h *healthReader) beginLocked(ctx context.Context, s subject, rule string, pool members, delay time.Duration) {
+// renew starts a call if one is due, and returns the call to wait for, if any.
+func (h *healthReader) renew(ctx context.Context, s subject, rule string, pool members, asked time.Time) (w *watch, awaited *healthCall) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if w = h.watches[s]; w == nil {
+		maps.DeleteFunc(h.watches, func(_ subject, old *watch) bool { return asked.Sub(old.askedAt) > sayLasts })
+		w = &watch{}
+		h.watches[s] = w
+	}
+	w.askedAt = asked
+	usable, budget := w.usable(asked), h.account.budget
+	if w.call == nil && h.failed.Check(s, time.Now()) == nil {
+		if !usable {
+			h.beginLocked(ctx, w, s, rule, pool, budget.health.Reserve().Delay())
+		} else if time.Since(w.ended) >= budget.shorten(readingLife) && budget.health.Allow() {
+			h.beginLocked(ctx, w, s, rule, pool, 0)
+		}
+	}
+	if usable || w.ailing {
+		return w, nil
+	}
+	return w, w.call
+}
+
+func (h *healthReader) beginLocked(ctx context.Context, w *watch, s subject, rule string, pool members, delay time.Duration) {
 	call := &healthCall{begins: time.Now().Add(delay), done: make(chan struct{})}
-	h.calls[s] = call
+	w.call = call
 	go func() {
 		defer close(call.done)
 		time.Sleep(delay)
@@ -115,17 +145,17 @@ func (h *healthReader) beginLocked(ctx context.Context, s subject, rule string, 
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		now := time.Now()
-		delete(h.calls, s)
-		maps.DeleteFunc(h.readings, func(_ subject, r reading) bool { return now.Sub(r.ended) > healthTimeout })
+		w.call = nil
 		switch {
 		case err == nil:
-			h.readings[s] = reading{verdicts: verdictsIn(answer.LoadBalancerHealthPerRule, pool), began: call.begins, ended: now}
-			h.denied = nil
+			w.verdicts, w.began, w.ended = verdictsIn(answer.LoadBalancerHealthPerRule, pool), call.begins, now
+			w.ailing, h.denied = !w.usable(now), nil
 			h.failed.Clear(s)
 		case gone(err):
 			// Its Service has just dropped the rule, and the next caller names another.
 		default:
 			klog.FromContext(ctx).Error(err, "Cannot read the targets' health", "balancer", s.balancer, "rule", rule)
+			w.ailing = true
 			h.failed.Fail(s, err, now)
 			if refusalIn(err).status == http.StatusForbidden {
 				h.denied = explain(err)

@@ -1,23 +1,47 @@
 package azure
 
 import (
+	"errors"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
-func TestAReadingIsNotUsedBeyondTheAgeThatDetectAdmits(t *testing.T) {
+func TestAReadingThatOutlivesDetectGivesAnErrorRatherThanPendingMembers(t *testing.T) {
 	began, s := time.Now(), subject{pool: ipv4}
 	m := joiner{machine(0), nodeAddress(0)}
 	h := newHealthReader(&account{budget: newBudget(100)})
-	h.readings[s] = reading{verdicts: map[joiner]providers.Health{m: providers.Healthy}, began: began}
 	// The call that would replace it has outlasted everyone's patience.
-	h.calls[s] = &healthCall{}
-	for age, want := range map[time.Duration]providers.Health{maxReadingAge: providers.Healthy, maxReadingAge + time.Millisecond: ""} {
-		if got := h.read(t.Context(), s, "rule", members{m.instance: {}}, began.Add(age))[m]; got != want {
-			t.Errorf("after %v: got %q, want %q", age, got, want)
+	h.watches[s] = &watch{verdicts: map[joiner]providers.Health{m: providers.Healthy}, began: began, call: &healthCall{}}
+	if got, err := h.read(t.Context(), s, "rule", members{m.instance: {}}, began.Add(maxReadingAge)); err != nil || got[m] != providers.Healthy {
+		t.Errorf("in time: got %v and %v", got, err)
+	}
+	if got, err := h.read(t.Context(), s, "rule", members{m.instance: {}}, began.Add(maxReadingAge+time.Millisecond)); !errors.Is(err, errLate) {
+		t.Errorf("too late: got %v and %v", got, err)
+	}
+}
+
+func TestNobodyWaitsForHealthWhileItsCallsFail(t *testing.T) {
+	s, h := subject{pool: ipv4}, newHealthReader(&account{budget: newBudget(100)})
+	for _, ailing := range []bool{false, true} {
+		h.watches[s] = &watch{call: &healthCall{}, ailing: ailing}
+		if _, awaited := h.renew(t.Context(), s, "rule", nil, time.Now()); (awaited == nil) != ailing {
+			t.Errorf("ailing is %t, and the call to wait for is %v", ailing, awaited)
 		}
+	}
+}
+
+func TestAServiceKeepsItsSayWhileAllOthersWaitForHealth(t *testing.T) {
+	l := &layout{tenants: map[types.UID]tenant{"local": {rules: map[family][]rule{ipv4: {{}}}}}}
+	v, spoke := voices{}, time.Now()
+	v.speak("local", nil, spoke)
+	// Each of the most Services that there can be has its own probe, and needs a call.
+	round := time.Duration(maxRules/float64(newBudget(100).health.Limit())) * time.Second
+	if wishes, _ := v.poll(l, ipv4, spoke.Add(round)); len(wishes) != 1 {
+		t.Errorf("after %v its nodes may be taken out", round)
 	}
 }
 

@@ -15,8 +15,9 @@ import (
 )
 
 // sayLasts is how long a Service that is not heard from still has a say. The
-// controller attends to each at least twice a minute.
-const sayLasts = 2 * time.Minute
+// controller attends to each twice a minute, but with hundreds of probes to
+// read, the health budget stretches that to several minutes.
+const sayLasts = 10 * time.Minute
 
 // The third admin state, Up, would override the probe and is never set.
 const (

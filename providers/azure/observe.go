@@ -20,6 +20,7 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 	}
 
 	var observation providers.Observation
+	var unread error
 	verdicts := map[family]map[joiner]providers.Health{}
 	for f, rules := range l.tenants[owner.UID].rules {
 		settings, found := l.probes[rules[0].probe]
@@ -28,11 +29,15 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 			return providers.Observation{}, notFound(owner)
 		}
 		observation.ProbePort, observation.ProbePath, observation.Timing = settings.port, settings.path, p.tuning.timing(settings)
-		verdicts[f] = p.health.read(ctx, subject{balancer: b.name, pool: f, probe: rules[0].probe}, rules[0].name, l.pools[f].members, asked)
+		verdicts[f], err = p.health.read(ctx, subject{balancer: b.name, pool: f, probe: rules[0].probe}, rules[0].name, l.pools[f].members, asked)
+		unread = cmp.Or(unread, err)
 	}
 	// The wait for health may have outlasted a change of members.
 	if l = b.layout.last(); !l.serves(owner.UID) {
 		return providers.Observation{}, notFound(owner)
+	}
+	if unread != nil {
+		return providers.Observation{}, unread
 	}
 	observation.Targets = healthIn(l, verdicts)
 	return observation, nil

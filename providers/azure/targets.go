@@ -29,7 +29,7 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 		_, failures = b.reviewLocked(owner.UID, targets)
 		b.mu.Unlock()
 	}
-	// Observe must go on without health, so this is where a missing permission can reach the Service.
+	// Observe goes on if it has never had health, so this is where a missing permission can reach the Service.
 	return errors.Join(append(failures, p.health.denial())...)
 }
 
