@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +37,7 @@ func (p *provider) remove(ctx context.Context, uid types.UID) error {
 		if err != nil {
 			return err
 		}
-		if _, found := l.tenants[uid]; found && b.internal {
+		if freesAddress(l.tenants[uid], b.cluster) {
 			if err := p.firewall.revoke(ctx, uid, began, func(_ string, r securityRule) bool { return r.allow }); err != nil {
 				return err
 			}
@@ -61,6 +62,17 @@ func (p *provider) remove(ctx context.Context, uid types.UID) error {
 	}
 	p.jobs.setUnborn(uid, false)
 	return nil
+}
+
+// freesAddress is true if another Service can take an address as soon as its
+// frontend has gone: a private one, or a public IP of the user's.
+func freesAddress(t tenant, c cluster) bool {
+	for f, held := range t.frontends {
+		if !strings.EqualFold(lastSegment(held.publicIP), c.nameFor(t.owner.UID, f)) {
+			return true
+		}
+	}
+	return false
 }
 
 // List gives an Owner only its UID if all that is left of it is a frontend whose
