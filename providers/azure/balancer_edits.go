@@ -9,6 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/providers"
 )
@@ -38,7 +39,12 @@ func (b *balancer) serveEdits(ctx context.Context, edits []edit) {
 			if shares, leftOut = b.admit(l, part); len(shares) == 0 {
 				return nil
 			}
-			return b.write(ctx, l, shares)
+			if err = b.write(ctx, l, shares); failedLater(err) {
+				if err := b.undo(ctx, l, shares); err != nil {
+					klog.FromContext(ctx).Error(err, "Cannot take back a failed write", "balancer", b.name)
+				}
+			}
+			return err
 		})
 	}
 	isolate(batch, try(batch), try, func(e edit, err error) {
@@ -103,6 +109,22 @@ func (b *balancer) write(ctx context.Context, before *layout, shares []share) er
 	}
 	b.mu.Unlock()
 	return b.restoreMembers(ctx, before, after)
+}
+
+// undo gives Services back the shares that they had before a write failed. Azure
+// keeps what such a write held, and every later one would echo it and fail too.
+func (b *balancer) undo(ctx context.Context, before *layout, shares []share) error {
+	var former []share
+	for _, s := range shares {
+		former = append(former, before.shareOf(s.uid))
+	}
+	return untilSettled(ctx, b.account.budget, func() error {
+		l, err := b.layout.refresh(ctx)
+		if err != nil || !l.failed {
+			return err
+		}
+		return b.write(ctx, l, former)
+	})
 }
 
 // restoreMembers puts back what a balancer write lost. Azure has been seen to

@@ -95,6 +95,12 @@ func rejected(err error) bool {
 		r.code == "LinkedAuthorizationFailed" || r.code == "RequestDisallowedByPolicy")
 }
 
+// failedLater is true if Azure accepted a write and could not carry it out.
+func failedLater(err error) bool {
+	r := refusalIn(err)
+	return !contended(err) && r.status >= http.StatusOK && r.status < http.StatusMultipleChoices
+}
+
 var (
 	quotaCode   = regexp.MustCompile(`Quota|Limit(Reached|Exceeded)|TooMany|Exceeds`)
 	addressCode = regexp.MustCompile(`^(PrivateIP|PublicIP|DnsRecord|DomainNameLabel|InvalidDomainNameLabel)`)

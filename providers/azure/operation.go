@@ -65,9 +65,9 @@ func untilSettled(ctx context.Context, b *budget, round func() error) error {
 }
 
 // isolate takes items that were tried together with the result err. If Azure
-// rejected them it tries ever smaller parts, and reports each item's own result.
+// rejected or failed them it tries ever smaller parts, and reports each item's own result.
 func isolate[T any](items []T, err error, try func([]T) error, report func(T, error)) {
-	if len(items) > 1 && rejected(err) {
+	if len(items) > 1 && (rejected(err) || failedLater(err)) {
 		for _, half := range [][]T{items[:len(items)/2], items[len(items)/2:]} {
 			isolate(half, try(half), try, report)
 		}

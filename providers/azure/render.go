@@ -41,6 +41,16 @@ func (d *design) shareOn(frontends map[family]frontend) share {
 	return s
 }
 
+// shareOf returns what a Service has.
+func (l *layout) shareOf(uid types.UID) share {
+	t := l.tenants[uid]
+	s := share{uid: uid, frontends: t.frontends, rules: t.rules}
+	for _, rules := range t.rules {
+		s.probe = l.probes[rules[0].probe]
+	}
+	return s
+}
+
 func (s share) ruleCount() int { return tenant{rules: s.rules}.ruleCount() }
 
 // has ignores the frontends' addresses, which are never changed.
