@@ -145,9 +145,14 @@ func (c *Controller) Serve(ctx context.Context) error {
 	}
 	if c.failover != nil {
 		// The node that crashes may be the leader's.
-		go c.failover.Run(ctx)
+		ctx, stop := context.WithCancel(ctx)
+		var watching sync.WaitGroup
+		watching.Go(func() { c.failover.Run(ctx) })
+		defer watching.Wait()
+		defer stop()
 	}
 	if options.WebhookService == "" {
+		<-ctx.Done()
 		return nil
 	}
 	source := certs.SelfSigned(c.config.Client, parseName(options.WebhookService), options.GracefulRollouts)
