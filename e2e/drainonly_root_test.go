@@ -52,14 +52,14 @@ func testOwnExclusionLabel(t *testing.T, d *scenario.Driver) {
 }
 
 // bootOn starts a lab that lasts as long as the test or the benchmark.
-func bootOn(tb testing.TB, cloud, suffix string, progress io.Writer) *lab.Lab {
+func bootOn(tb testing.TB, cloud, suffix string, progress io.Writer, set ...string) *lab.Lab {
 	tb.Helper()
 	built, err := build()
 	if err != nil {
 		tb.Fatal(err)
 	}
 	options := lab.DefaultOptions()
-	options.Name, options.Cloud = labName(suffix), cloud
+	options.Name, options.Cloud, options.Set = labName(suffix), cloud, set
 	l, err := lab.Up(tb.Context(), built, options, progress)
 	if err != nil {
 		tb.Fatal(err)
