@@ -34,7 +34,7 @@ func TestDecide(t *testing.T) {
 		"and only once":                         {4, func(w *world) { w.dead["n1"] = true; w.play(5 * minute) }, "n1", ""},
 		"three nodes are enough":                {3, func(w *world) { w.dead["n1"] = true; w.play(4) }, "n1", ""},
 		"two are not":                           {2, func(w *world) { w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
-		"a large cluster may lose two":          {20, func(w *world) { set(w.dead, true, "n1", "n2"); w.play(4) }, "n1 n2", ""},
+		"a large cluster may lose two":          {20, func(w *world) { set(w.dead, "n1", "n2"); w.play(4) }, "n1 n2", ""},
 		"a cut path is cleared":                 {4, func(w *world) { w.hidden["n1"] = true; w.play(minute) }, "", "n1 FailoverCleared"},
 		"the replica's own node is left alone":  {4, func(w *world) { w.dead["n0"] = true; w.play(minute) }, "", ""},
 		"a crash behind a cut path is found later": {4, func(w *world) {
@@ -52,8 +52,8 @@ func TestDecide(t *testing.T) {
 			w.play(4)
 		}, "n1", ""},
 		"a new machine of an old name starts afresh": {4, func(w *world) { w.machines["n1"], w.dead["n1"] = "new", true; w.play(minute) }, "", "n1 FailoverUnavailable"},
-		"no agent answers":                           {4, func(w *world) { set(w.mute, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
-		"no agent has a path":                        {4, func(w *world) { set(w.blind, true, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
+		"no agent answers":                           {4, func(w *world) { set(w.mute, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
+		"no agent has a path":                        {4, func(w *world) { set(w.blind, "n2", "n3"); w.dead["n1"] = true; w.play(minute) }, "", "n1 FailoverUnconfirmed"},
 		"one agent of two is enough":                 {4, func(w *world) { w.mute["n2"], w.dead["n1"] = true, true; w.play(5) }, "n1", ""},
 		"a slower witness that reaches the node prevails": {4, func(w *world) {
 			rewrite(w, func(i int, a *answer) {
@@ -78,13 +78,13 @@ func TestDecide(t *testing.T) {
 			w.play(minute)
 		}, "", "n1 FailoverStopped n2 FailoverStopped"},
 		"the last of many to return is no crash": {4, func(w *world) {
-			set(w.dead, true, "n1", "n2")
+			set(w.dead, "n1", "n2")
 			w.play(4)
 			w.dead["n2"] = false
 			w.play(minute)
 		}, "", "n1 FailoverStopped n2 FailoverStopped"},
 		"nor is the last to be given up on": {6, func(w *world) {
-			set(w.dead, true, "n1", "n2")
+			set(w.dead, "n1", "n2")
 			w.play(4)
 			w.giveUpOn("n2")
 			w.play(minute)
@@ -150,7 +150,7 @@ func TestWitnessesAreElsewhereAndTheControlIsNearTheSuspect(t *testing.T) {
 func TestLaterInquiriesAreRareAndFindTheOnlyAgent(t *testing.T) {
 	w := newWorld(6)
 	w.play(1)
-	set(w.mute, true, "n2", "n3", "n4")
+	set(w.mute, "n2", "n3", "n4")
 	w.hidden["n1"] = true
 	w.play(10 * minute)
 	if len(w.asked) > 25 || !slices.Contains(w.events, "n1 FailoverCleared") {

@@ -105,8 +105,8 @@ func (w *world) giveUpOn(node string) {
 	w.nodes = slices.DeleteFunc(w.nodes, func(name string) bool { return name == node })
 }
 
-func set(flags map[string]bool, value bool, nodes ...string) {
+func set(flags map[string]bool, nodes ...string) {
 	for _, node := range nodes {
-		flags[node] = value
+		flags[node] = true
 	}
 }
