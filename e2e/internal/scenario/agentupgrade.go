@@ -71,14 +71,15 @@ func (s *Service) holdOpenThrough(node string) (release func()) {
 	client := &http.Client{Transport: &http.Transport{DialContext: d.Lab.Dialer(lab.Client), ResponseHeaderTimeout: d.Patience}}
 	url := fmt.Sprintf("http://%s/stream?for=%s", s.Balancer().Address, d.Patience)
 	d.WaitUntil("a connection enters at "+node, func() bool {
-		response, err := client.Get(url)
+		response, err := client.Get(url) //nolint:bodyclose // The caller closes the one that is kept, with release.
 		d.Must(err)
 		var begun load.Outcome
 		d.Must(json.NewDecoder(response.Body).Decode(&begun.Answer))
-		if release = func() { response.Body.Close() }; entryNode(begun) != node {
-			release()
+		if entryNode(begun) != node {
+			response.Body.Close()
 			return false
 		}
+		release = func() { response.Body.Close() }
 		return true
 	})
 	d.note("client", "holds a connection open through %s", node)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// ProxyAnnotation, if "true", puts a PROXY v1 header on a Service's connections and probes.
+	// ProxyAnnotation set to "true" puts a PROXY v1 header on a Service's connections and probes.
 	ProxyAnnotation = "lameduck.dev/proxy-protocol"
 
 	probePath = "/healthz"
