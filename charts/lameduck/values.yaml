@@ -91,13 +91,16 @@ agent:
   # drain lasts until drainTimeout.
   enabled: true
   # A free port on every node. Redirected probes arrive on it, so a host
-  # firewall must admit it.
+  # firewall must admit whoever it admits to the probe ports.
   port: 10356
   # Whose termination notices to watch for: aws, gcp, azure, off, or auto to go
   # by each Node's providerID.
   notices: auto
   # Empty means the cloud's own metadata service.
   metadataEndpoint: ""
+  # Stop an old agent only once the new one has taken over its probes. On a full
+  # node the scheduler preempts a pod to make room for both.
+  overlapUpgrades: true
   # Keep a node out of the balancers until its pod network is ready.
   podNetworkCheck: true
   # Further checks that fail a node's probes. docs/checks.md has the fields.

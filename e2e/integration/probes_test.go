@@ -38,7 +38,7 @@ func TestAProbeMovesOnlyToWhereNodesAnswerWhileOtherEditsApply(t *testing.T) {
 	f.expectIn(f.awaitCondition("web", "ProbeUpToDate", "False/ProbeUnanswered"), fmt.Sprint("/wrong on port ", second), "node1", "probe.path")
 	f.awaitEvent(service, "ProbeUnanswered")
 	f.patchService("web", `{"spec":{"ports":[{"name":"http","port":8080}]}}`)
-	await(f, "the new port open", true, f.admits("web", 8080))
+	await(f, "the new port open", true, f.admits(8080))
 	if probe := f.balancer("web").Probe; probe.Port != first || probe.Path != "/healthz" {
 		t.Fatalf("the probe moved to %+v", probe)
 	}

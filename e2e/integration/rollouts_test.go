@@ -164,11 +164,11 @@ func TestANodesLastPodOutstaysAnOlderOneThatIsAboutToStop(t *testing.T) {
 	f.awaitAdvice("False/InvalidAnnotation")
 
 	deleteLast := func() error {
-		return admin.CoreV1().RESTClient().Delete().Namespace(f.namespace).Resource("pods").Name("last").MaxRetries(0).Do(t.Context()).Error()
+		return admin.CoreV1().Pods(f.namespace).Delete(t.Context(), "last", metav1.DeleteOptions{})
 	}
 	err := deleteLast()
-	if _, retries := apierrors.SuggestsClientDelay(err); !apierrors.IsTooManyRequests(err) || !retries {
-		t.Fatalf("got %v, want 429 with a time to try again", err)
+	if _, retries := apierrors.SuggestsClientDelay(err); !apierrors.IsTooManyRequests(err) || retries {
+		t.Fatalf("got %v, want a 429 that blocks no client", err)
 	}
 	f.expectIn(err.Error(), "node node1")
 	f.dropEndpoint("older")

@@ -19,8 +19,8 @@ import (
 
 var client = netip.MustParseAddr("198.51.100.7")
 
-func (f *fixture) admits(service string, port int) func() bool {
-	return func() bool { return f.cloud.Admits(f.namespace+"/"+service, client, "TCP", port) }
+func (f *fixture) admits(port int) func() bool {
+	return func() bool { return f.cloud.Admits(f.namespace+"/web", client, "TCP", port) }
 }
 
 func TestServiceKeepsItsAddressThroughEditsAndLeavesNothingBehind(t *testing.T) {
@@ -37,8 +37,8 @@ func TestServiceKeepsItsAddressThroughEditsAndLeavesNothingBehind(t *testing.T) 
 
 	f.patchService("web", `{"spec":{"ports":[{"name":"a","port":81},{"name":"b","port":443}],"externalTrafficPolicy":"Local"}}`)
 	await(f, "the probe port", int(f.service("web").Spec.HealthCheckNodePort), func() int { return f.balancer("web").Probe.Port })
-	await(f, "port 443 open", true, f.admits("web", 443))
-	await(f, "port 80 open", false, f.admits("web", 80))
+	await(f, "port 443 open", true, f.admits(443))
+	await(f, "port 80 open", false, f.admits(80))
 
 	f.patchService("web", `{"metadata":{"annotations":{"lameduck.dev/internal":"true"}}}`)
 	f.awaitService("web", "False/AddressChangeRefused")
@@ -192,7 +192,7 @@ func TestDriftIsRepaired(t *testing.T) {
 	must(api.DeregisterTargets(t.Context(), deregister))
 	must(api.DeleteListener(t.Context(), &elb.DeleteListenerInput{ListenerArn: listener.ListenerArn}))
 
-	await(f, "port 80 open", true, f.admits("web", 80))
+	await(f, "port 80 open", true, f.admits(80))
 	f.awaitTargets("web", "node1", "node2")
 }
 

@@ -94,15 +94,15 @@ func TestRootBindingServesThePortByItsUpstreamAndDrainsWithNoNFTables(t *testing
 	r.expect(0, url(testnet.NodeIPv4, healthprobe.DefaultPort, "/livez"), passes)
 }
 
-func TestRootBindingGivesWayToWhatHoldsThePort(t *testing.T) {
+func TestRootBindingGivesWayToWhatHoldsThePortUntilThatGoes(t *testing.T) {
 	r := newRig(t)
 	r.config.Bind = true
 	r.start()
 	if body := r.expect(patience, healthz, passes); !strings.Contains(body, `"lastUpdated":"2026-01-01T00:00:00Z"`) {
 		t.Errorf("%s is not from kube-proxy", body)
 	}
-	r.drain()
-	r.expect(patience, healthz, fails)
+	testnet.Must(t, r.kubeProxy.Close())
+	r.expect(patience, healthz, passes)
 }
 
 func TestRootARedirectThatAFirewallSwallowsIsWithdrawnAndReported(t *testing.T) {

@@ -137,8 +137,11 @@ func (l *loop) observe(ctx context.Context, event cluster.Event[corev1.Node]) {
 }
 
 func (l *loop) observeList(list *corev1.ConfigMap) {
-	l.relayed, l.relayedKnown = nil, true
+	l.relayedKnown = true
+	// A list that someone deleted or blanked is not the controller's word.
 	if list == nil {
+		return
+	} else if _, written := list.Data[healthprobe.RelayKey]; !written {
 		return
 	}
 	var err error

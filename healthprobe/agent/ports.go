@@ -22,6 +22,9 @@ import (
 // portRetry is the wait for a predecessor that does not share its port.
 const portRetry = 50 * time.Millisecond
 
+// bindRetry is the wait for a kube-proxy that is being removed.
+const bindRetry = 500 * time.Millisecond
+
 // ports are the agent's listeners.
 type ports struct {
 	config    Config
@@ -34,9 +37,9 @@ type ports struct {
 	inherited bool
 
 	open bool
-	// standingIn says that the agent holds kube-proxy's port too.
-	standingIn bool
-	beacon     io.Closer
+	// standingIn says that the agent holds kube-proxy's port too, and refused that it once could not.
+	standingIn, refused bool
+	beacon              io.Closer
 }
 
 // Started returns nil if the agent with that Config.Instance has taken over on this host.
@@ -45,9 +48,20 @@ func Started(instance string) error { return listen.Announced(instance) }
 // claim opens the ports, if it can. A successor must not call it until it knows
 // as much as its predecessor, since it gets every probe from then on.
 func (p *ports) claim() error {
-	if p.open {
-		return nil
+	if !p.open {
+		if err := p.claimOwn(); err != nil {
+			return err
+		}
 	}
+	if p.awaitsKubeProxysPort() {
+		p.bind()
+	}
+	return nil
+}
+
+func (p *ports) awaitsKubeProxysPort() bool { return p.open && p.config.Bind && !p.standingIn }
+
+func (p *ports) claimOwn() error {
 	own, err := listen.Shared(p.serving, p.config.Port)
 	if p.inherited && errors.Is(err, syscall.EADDRINUSE) {
 		// An agent of the first release shares nothing, and must go first.
@@ -57,18 +71,21 @@ func (p *ports) claim() error {
 	}
 	p.open = true
 	p.serve(answer.Redirected(own))
-	if !p.config.Bind {
-		return nil
-	}
+	return nil
+}
+
+func (p *ports) bind() {
 	bound, err := listen.Shared(p.serving, p.config.KubeProxyPort)
 	if err != nil {
-		klog.ErrorS(err, "Leaving kube-proxy's port to whatever holds it")
-		return nil
+		if !p.refused {
+			klog.ErrorS(err, "Leaving kube-proxy's port to whatever holds it, until that lets go")
+		}
+		p.refused = true
+		return
 	}
 	p.standingIn = true
 	p.kubeProxy.StandIn(int32(p.config.KubeProxyPort), p.config.UpstreamURL)
 	p.serve(answer.Bound(bound))
-	return nil
 }
 
 func (p *ports) serve(listener net.Listener) {

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -63,6 +64,9 @@ func (s *stepIn) due(t task) time.Duration {
 	if !s.ports.open && t.informed {
 		return portRetry
 	}
+	if s.ports.awaitsKubeProxysPort() {
+		return min(bindRetry, cmp.Or(s.table.Due(), bindRetry))
+	}
 	return s.table.Due()
 }
 
@@ -73,6 +77,7 @@ func (s *stepIn) redirect(duty answer.Duty) error {
 		ports = slices.DeleteFunc(ports, func(port int32) bool { return port == int32(s.ports.config.KubeProxyPort) })
 	}
 	fails := func(port int32) bool { return slices.Contains(duty.Failing, port) }
+	s.table.Relaying = len(duty.Relayed) > 0
 	if err := s.table.Apply(ports); err != nil {
 		s.passing = nil
 		if slices.ContainsFunc(ports, fails) {

@@ -14,10 +14,14 @@ spec:
   selector:
     matchLabels: {{- include "lameduck.selector" $component | nindent 6 }}
   updateStrategy:
-    # The old agent stays until the new one has taken over its probes.
     rollingUpdate:
+      {{- if dig "overlapUpgrades" true .Values.agent }}
       maxSurge: 25%
       maxUnavailable: 0
+      {{- else }}
+      maxSurge: 0
+      maxUnavailable: 25%
+      {{- end }}
   template:
     metadata:
       labels: {{- include "lameduck.labels" $component | nindent 8 }}

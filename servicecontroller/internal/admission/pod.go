@@ -17,9 +17,6 @@ import (
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/rollout"
 )
 
-// deletionRetrySeconds is short, since a client sits out ten of them before it reports the refusal.
-const deletionRetrySeconds = 2
-
 // mutatePod gives a new pod the longest sleep that any of its Services needs.
 // It reads only caches, and refuses nothing.
 func (w *Webhooks) mutatePod(_ context.Context, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
@@ -39,8 +36,9 @@ func (w *Webhooks) mutatePod(_ context.Context, request *admissionv1.AdmissionRe
 	return response
 }
 
-// reviewDeletion answers 429, on which clients try again, while deleting the pod
-// would turn its node's connections over to an older pod that is about to stop.
+// reviewDeletion answers 429 while deleting the pod would turn its node's
+// connections over to an older pod that is about to stop. It names no time to
+// retry, which client-go would sleep through on one of a controller's few workers.
 func (w *Webhooks) reviewDeletion(_ context.Context, request *admissionv1.AdmissionRequest) (*metav1.Status, error) {
 	var options metav1.DeleteOptions
 	if len(request.Options.Raw) > 0 {
@@ -61,7 +59,6 @@ func (w *Webhooks) reviewDeletion(_ context.Context, request *admissionv1.Admiss
 		if !until.IsZero() {
 			return &metav1.Status{
 				Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests,
-				Details: &metav1.StatusDetails{RetryAfterSeconds: deletionRetrySeconds},
 				Message: fmt.Sprintf("waiting for an older pod of Service %s/%s to leave node %s, until %s at the latest",
 					service.Namespace, service.Name, pod.Spec.NodeName, until.Format(time.RFC3339)),
 			}, nil

@@ -81,7 +81,7 @@ func (d *Drainer) writeRelayList(ctx context.Context, ports []int32, complete bo
 		ports = append(ports, listed...)
 	}
 	text := healthprobe.FormatRelayed(ports)
-	if text == list.Data[healthprobe.RelayKey] {
+	if listed, written := list.Data[healthprobe.RelayKey]; written && listed == text {
 		return text, nil
 	}
 	patch, err := json.Marshal(corev1.ConfigMap{Data: map[string]string{healthprobe.RelayKey: text}})

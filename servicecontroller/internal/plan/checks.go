@@ -58,7 +58,8 @@ func (b *Balancer) sparesFailingNodes(nodes []Node, floorPercent int) bool {
 	good, bad := map[providers.Health]bool{}, map[providers.Health]bool{}
 	for i := range nodes {
 		switch node, health := &nodes[i], b.Targets[nodes[i].Target.Instance]; {
-		case !b.counts(node):
+		case !b.counts(node), node.Rank >= healthprobe.RankEvicting:
+			// One that is about to go must not keep its only relief out.
 		case !node.CheckFails:
 			size, passing, good[health] = size+1, passing+1, true
 		case node.NoPodNetwork:

@@ -48,6 +48,16 @@ func TestACheckTakesNodesOutUntilItFailsOnTooMany(t *testing.T) {
 	}
 }
 
+func TestANodeWithAFailingCheckReturnsBeforeTheOnlyOtherGoes(t *testing.T) {
+	w := servingWorld(2)
+	w.failChecks("n1")
+	w.signal(healthprobe.RankUnstoppable, "n2")
+	w.Balancers[0].Targets["n1"] = providers.Unhealthy
+	if w.decide(); len(w.failedOn(healthprobe.DefaultPort)) > 0 {
+		t.Errorf("got %+v", w.node("n1").Last.Orders)
+	}
+}
+
 func TestACheckNeverTakesALocalServicesLastNode(t *testing.T) {
 	w := servingWorld(4)
 	alone := w.addBalancer("alone", map[string]Endpoints{"n1": FixedEndpoints}).ProbePort

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// Kubernetes takes node ports from this range by default.
+const firstNodePort, lastNodePort = 30000, 32767
+
 // answers is true of a health server's yes or no.
 func (r Reply) answers() bool { return r == http.StatusOK || r == http.StatusServiceUnavailable }
 
@@ -39,22 +42,38 @@ type Move struct {
 
 // Objection says why the probe must stay as it is, or returns "".
 func (m Move) Objection() string {
-	// A node that answers neither probe loses nothing by the move.
-	losers := Replies{}
-	for _, node := range m.Before.nodes(Reply.answers) {
-		if !m.After[node].answers() {
-			losers[node] = m.After[node]
-		}
-	}
-	blind := len(m.After.nodes(func(r Reply) bool { return r != Silent })) == 0
-	if len(losers) == 0 && blind && m.Serving && !m.Local {
-		losers = m.After
-	}
+	losers := m.losers()
 	if len(losers) == 0 {
 		return ""
 	}
 	return fmt.Sprintf("The balancer still probes %s, because %s got no answer from %s. %s",
 		m.From, m.To, strings.Join(slices.Sorted(maps.Keys(losers)), ", "), LikelyCause(m.To, losers))
+}
+
+// losers returns the nodes that the move would take out, if that outweighs staying.
+func (m Move) losers() Replies {
+	losers, gainers := Replies{}, 0
+	for node, after := range m.After {
+		switch before := m.Before[node]; {
+		case m.Local && after == Silent:
+			// A firewall often admits only the balancer to node ports.
+		case before.answers() && !after.answers():
+			losers[node] = after
+		case after.answers() && (m.Local || !before.answers()):
+			gainers++
+		}
+	}
+	// A healthCheckNodePort is closed when its Service leaves Local.
+	fromLocal := m.From.Port >= firstNodePort && m.From.Port <= lastNodePort
+	blind := len(m.After.nodes(func(r Reply) bool { return r != Silent })) == 0
+	switch {
+	case blind && m.Serving && !m.Local && !fromLocal:
+		return m.After
+	case gainers >= len(losers):
+		return nil
+	default:
+		return losers
+	}
 }
 
 // LikelyCause says why a balancer's probe fails on nodes that gave the controller these replies.

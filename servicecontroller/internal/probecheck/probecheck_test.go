@@ -1,6 +1,7 @@
 package probecheck
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -18,16 +19,20 @@ func TestAProbeMovesUnlessThatLosesANode(t *testing.T) {
 		move  Move
 		parts []string
 	}{
-		"every node answers":         {move: Move{Before: Replies{"a": 200}, After: Replies{"a": 503}}},
-		"a dead node loses nothing":  {move: Move{Before: Replies{"a": 200, "b": Silent}, After: Replies{"a": 200, "b": Silent}, Serving: true}},
-		"the old port has gone too":  {move: Move{Before: Replies{"a": Refused}, After: Replies{"a": Refused}, Serving: true}},
-		"nothing listens":            {Move{Before: Replies{"a": 200, "b": 200}, After: Replies{"a": Refused, "b": Refused}}, []string{"port 10256,", "port 10257", "from a, b.", "Nothing listens"}},
-		"one node lags":              {Move{Before: Replies{"a": 200, "b": 503}, After: Replies{"a": 200, "b": 404}}, []string{"from b.", "probe.path"}},
-		"the controller has no path": {Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}, Serving: true}, []string{"from a.", "time out"}},
-		"nor anything to lose":       {move: Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}}},
-		"nor a choice under Local":   {move: Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}, Serving: true, Local: true}},
+		"every node answers":                {move: Move{Before: Replies{"a": 200}, After: Replies{"a": 503}}},
+		"a dead node loses nothing":         {move: Move{Before: Replies{"a": 200, "b": Silent}, After: Replies{"a": 200, "b": Silent}, Serving: true}},
+		"the old port has gone too":         {move: Move{Before: Replies{"a": Refused}, After: Replies{"a": Refused}, Serving: true}},
+		"nothing listens":                   {Move{Before: Replies{"a": 200, "b": 200}, After: Replies{"a": Refused, "b": Refused}}, []string{"port 10256,", "port 10257", "from a, b.", "Nothing listens"}},
+		"one node lags":                     {Move{Before: Replies{"a": 200, "b": 503}, After: Replies{"a": 200, "b": 404}}, []string{"from b.", "probe.path"}},
+		"the controller has no path":        {Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}, Serving: true}, []string{"from a.", "time out"}},
+		"most have left the old port":       {move: Move{Before: Replies{"a": Refused, "b": 200}, After: Replies{"a": 200, "b": Refused}}},
+		"node ports are firewalled":         {move: Move{Before: Replies{"a": 200}, After: Replies{"a": Silent}, Serving: true, Local: true}},
+		"or not open yet":                   {Move{Before: Replies{"a": 200}, After: Replies{"a": Refused}, Local: true}, []string{"from a."}},
+		"leaving Local with no path":        {move: Move{From: Probe{Port: 31000}, Before: Replies{"a": Silent}, After: Replies{"a": Silent}, Serving: true}},
+		"no path and nothing to lose":       {move: Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}}},
+		"no path and no choice under Local": {move: Move{Before: Replies{"a": Silent}, After: Replies{"a": Silent}, Serving: true, Local: true}},
 	} {
-		test.move.From, test.move.To = Probe{Port: 10256, Path: "/healthz"}, Probe{Port: 10257, Path: "/healthz"}
+		test.move.From, test.move.To = Probe{Port: cmp.Or(test.move.From.Port, 10256), Path: "/healthz"}, Probe{Port: 10257, Path: "/healthz"}
 		got := test.move.Objection()
 		if (got == "") != (test.parts == nil) {
 			t.Errorf("%s: got %q", name, got)

@@ -32,6 +32,11 @@ type attempt struct {
 	causeAt time.Time
 }
 
+// overtakenBy is true once the balancer has gone, or the probe that it kept has stopped passing.
+func (a *attempt) overtakenBy(health drain.Health) bool {
+	return a.present && health == drain.HealthMissing || a.objection != "" && health == drain.HealthFailing && time.Since(a.causeAt) >= causeLife
+}
+
 // provide gives the Service its balancer, and says how that went.
 func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error {
 	owner := providers.OwnerOf(service)
@@ -50,7 +55,7 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 
 	health := r.config.Targets.Health(owner)
 	edited := h.ensured == nil || !reflect.DeepEqual(h.ensured.plan, plan)
-	if edited || !time.Now().Before(h.due) || h.ensured.present && health == drain.HealthMissing {
+	if edited || !time.Now().Before(h.due) || h.ensured.overtakenBy(health) {
 		if edited {
 			r.cloudBackoff.Forget(owner)
 			r.announce(service, plan, h.ensured == nil)

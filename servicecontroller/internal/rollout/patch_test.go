@@ -53,7 +53,7 @@ func TestAPatchedPodIsValidAndKeepsItsOwnShutdown(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		grace, sleep := rapid.Int64Range(0, 100).Draw(t, "grace"), rapid.Int64Range(1, 400).Draw(t, "sleep")
 		pod := newPod(grace, rapid.SliceOfN(rapid.SampledFrom([]*corev1.Lifecycle{nil, nil, postStart, ownHook, sleeps(min(2, grace))}), 1, 3).Draw(t, "hooks")...)
-		pod.Spec.InitContainers = []corev1.Container{{Name: "sidecar", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), Lifecycle: ownHook}}
+		pod.Spec.InitContainers = []corev1.Container{{Name: "sidecar", RestartPolicy: new(corev1.ContainerRestartPolicyAlways)}}
 		if copied := rapid.SampledFrom([]string{"", "500", "-1", "text"}).Draw(t, "copied label"); copied != "" {
 			pod.Labels[SleepLabel] = copied
 		}
@@ -89,6 +89,14 @@ func TestASidecarThatIsAddedLaterSleepsToo(t *testing.T) {
 	pod.Spec.Containers[1].Lifecycle = ownHook
 	if got := patched(t, pod, 20); shortestSleep(got) != 0 || got.Spec.Containers[1].Lifecycle.PreStop.Exec == nil {
 		t.Errorf("with a hook of its own: got %+v", got.Spec)
+	}
+}
+
+func TestANativeSidecarsOwnHookRulesOutTheHandoverButNotTheSleep(t *testing.T) {
+	pod := newPod(30, nil)
+	pod.Spec.InitContainers = []corev1.Container{{Name: "proxy", RestartPolicy: new(corev1.ContainerRestartPolicyAlways), Lifecycle: ownHook}}
+	if got := patched(t, pod, 20); givenSleep(got) != 20 || shortestSleep(got) != 0 {
+		t.Errorf("got %+v", got.Spec)
 	}
 }
 

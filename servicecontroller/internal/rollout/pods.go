@@ -45,11 +45,15 @@ func slim(object any) (any, error) {
 		return nil, errors.New("the pod informer was given no pod")
 	}
 	pod.Annotations, pod.ManagedFields = nil, nil
-	containers := make([]corev1.Container, len(pod.Spec.Containers))
-	for i, container := range pod.Spec.Containers {
-		containers[i] = corev1.Container{Name: container.Name, Lifecycle: container.Lifecycle}
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i, container := range containers {
+			containers[i] = corev1.Container{Lifecycle: container.Lifecycle}
+		}
 	}
-	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds, Containers: containers}
+	pod.Spec = corev1.PodSpec{
+		NodeName: pod.Spec.NodeName, TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
+		Containers: pod.Spec.Containers, InitContainers: pod.Spec.InitContainers,
+	}
 	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions}
 	return pod, nil
 }

@@ -82,6 +82,12 @@ func shortestSleep(pod *corev1.Pod) int64 {
 	for _, container := range pod.Spec.Containers {
 		shortest = min(shortest, sleepOf(container))
 	}
+	for _, container := range pod.Spec.InitContainers {
+		// A native sidecar is stopped last, but its hook runs at once.
+		if hasHook(container) {
+			shortest = min(shortest, sleepOf(container))
+		}
+	}
 	return shortest
 }
 

@@ -15,6 +15,7 @@ import (
 const (
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 4 * time.Second
+	writePause = time.Second
 )
 
 // Keeper keeps one of the Node's conditions current. It suits those that are
@@ -58,6 +59,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	var current situation
 	var retry <-chan time.Time
 	var backoff time.Duration
+	var written corev1.NodeCondition
 	for {
 		select {
 		case <-ctx.Done():
@@ -65,7 +67,17 @@ func (k *Keeper) Run(ctx context.Context) {
 		case current = <-k.situations:
 		case <-retry:
 		}
-		err := k.publish(ctx, current)
+		wrote, err := k.publish(ctx, current)
+		if wrote && current.want == written {
+			// Someone keeps undoing it, as an old agent may during an upgrade.
+			select {
+			case <-ctx.Done():
+			case <-time.After(writePause):
+			}
+		}
+		if wrote {
+			written = current.want
+		}
 		if err == nil || ctx.Err() != nil {
 			retry, backoff = nil, 0
 			continue
@@ -78,13 +90,13 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-func (k *Keeper) publish(ctx context.Context, s situation) (err error) {
+func (k *Keeper) publish(ctx context.Context, s situation) (wrote bool, err error) {
 	if s.node == nil {
-		return nil
+		return false, nil
 	}
 	have, want := healthprobe.Condition(s.node, k.conditionType), s.want
 	if have.Status == want.Status && have.Reason == want.Reason && have.Message == want.Message {
-		return nil
+		return false, nil
 	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.node.Name}}
 	if want.Type == "" {
@@ -99,5 +111,5 @@ func (k *Keeper) publish(ctx context.Context, s situation) (err error) {
 	if err == nil {
 		klog.InfoS("Updated a condition", "type", k.conditionType, "from", have.Reason, "to", want.Reason)
 	}
-	return err
+	return err == nil, err
 }

@@ -34,6 +34,9 @@ var errOwned = errors.New("another process owns it, stop the other agents on thi
 // Table is the agent's nftables table. It exists only while ports are
 // redirected. It is not safe for concurrent use.
 type Table struct {
+	// Relaying says that some of the ports have probes that only the agent can read.
+	Relaying bool
+
 	target    uint16
 	ownerFlag uint32
 
@@ -126,7 +129,7 @@ func (t *Table) refresh(elements []nftables.SetElement, now time.Time) error {
 		return err
 	}
 	read, err := t.readCounts()
-	if err == nil && t.watchdog.swallowed(read, now) {
+	if err == nil && t.watchdog.swallowed(read, t.Relaying, now) {
 		return ErrSwallowed
 	}
 	return err

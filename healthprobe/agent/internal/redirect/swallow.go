@@ -10,7 +10,7 @@ import (
 )
 
 // ErrSwallowed means that redirected packets never reach the agent.
-var ErrSwallowed = errors.New("a host firewall drops the redirected probes: admit the balancers to the agent's port")
+var ErrSwallowed = errors.New("a host firewall drops the redirected probes: admit to the agent's port whoever may reach the probe ports")
 
 const (
 	// watchInterval is the pace of Apply until a probe has got through.
@@ -18,6 +18,9 @@ const (
 	// provenPatience keeps a sender that the firewall refuses from ending a
 	// redirect that works, between two probes of a slow balancer.
 	provenPatience = 15 * time.Second
+	// relayPatience gives a balancer one probe interval to prove a relay, whose
+	// probes kube-proxy could not answer anyway.
+	relayPatience = 6 * time.Second
 	// swallowedPause is the time to the next try, each of which may cost a probe.
 	swallowedPause = 10 * time.Minute
 )
@@ -35,14 +38,15 @@ type watchdog struct {
 }
 
 // swallowed never judges on one reading, which can catch a packet between the two counters.
-func (w *watchdog) swallowed(next counts, now time.Time) bool {
+func (w *watchdog) swallowed(next counts, relaying bool, now time.Time) bool {
 	last := w.last
 	w.last = next
 	switch {
 	case next.arrived > last.arrived:
 		w.proven, w.missedAt = true, time.Time{}
 	case !w.missedAt.IsZero():
-		return !w.proven || now.Sub(w.missedAt) >= provenPatience
+		missing := now.Sub(w.missedAt)
+		return missing >= provenPatience || !w.proven && (!relaying || missing >= relayPatience)
 	case next.redirected > last.redirected:
 		w.missedAt = now
 	}
@@ -64,7 +68,7 @@ func (t *Table) readCounts() (read counts, err error) {
 // Due returns how soon Apply must be called again, or 0 if time changes nothing.
 func (t *Table) Due() time.Duration {
 	switch {
-	case t.conn != nil && !t.watchdog.proven:
+	case t.conn != nil && !t.watchdog.proven && !t.Relaying:
 		return watchInterval
 	case t.conn != nil || t.fault != nil && (t.wanted || errors.Is(t.fault, ErrSwallowed)):
 		return RefreshInterval

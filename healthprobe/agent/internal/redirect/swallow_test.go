@@ -4,6 +4,7 @@ package redirect
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -15,15 +16,20 @@ func TestTheWatchdogJudgesOnlyALastingMiss(t *testing.T) {
 		// at is the reading that finds the redirect swallowed, or -1.
 		at int
 	}{
-		"no probe comes":                     {quiet(counts{}, 30), -1},
-		"a packet between the counters":      {[]counts{{1, 0}, {1, 1}, {1, 1}}, -1},
-		"the first probe never arrives":      {quiet(counts{1, 0}, 5), 1},
-		"a refused stranger between probes":  {slices.Concat([]counts{{1, 1}}, quiet(counts{2, 1}, 10), quiet(counts{3, 2}, 30)), -1},
-		"a firewall that is turned on later": {append([]counts{{1, 1}}, quiet(counts{2, 1}, 30)...), 16},
+		"no probe comes":                          {quiet(counts{}, 30), -1},
+		"a packet between the counters":           {[]counts{{1, 0}, {1, 1}, {1, 1}}, -1},
+		"the first probe never arrives":           {quiet(counts{1, 0}, 5), 1},
+		"a stranger before a relay's first probe": {append(quiet(counts{1, 0}, 5), counts{2, 1}), -1},
+		"no relayed probe arrives":                {quiet(counts{1, 0}, 10), 6},
+		"a refused stranger between probes":       {slices.Concat([]counts{{1, 1}}, quiet(counts{2, 1}, 10), quiet(counts{3, 2}, 30)), -1},
+		"a firewall that is turned on later":      {append([]counts{{1, 1}}, quiet(counts{2, 1}, 30)...), 16},
 	} {
 		var w watchdog
 		now := time.Now()
-		if got := slices.IndexFunc(test.readings, func(c counts) bool { now = now.Add(time.Second); return w.swallowed(c, now) }); got != test.at {
+		if got := slices.IndexFunc(test.readings, func(c counts) bool {
+			now = now.Add(time.Second)
+			return w.swallowed(c, strings.Contains(name, "relay"), now)
+		}); got != test.at {
 			t.Errorf("%s: swallowed at reading %d, want %d", name, got, test.at)
 		}
 	}

@@ -102,11 +102,17 @@ func (w *Witness) lookInto(ctx context.Context, inquiry healthprobe.Inquiry) hea
 		klog.ErrorS(err, "Cannot look into an inquiry", "suspect", inquiry.Suspect)
 		return healthprobe.FindingCannotTell
 	}
+	knock := func(node *corev1.Node, port uint16) <-chan bool {
+		answered := make(chan bool, 1)
+		go func() { answered <- port != 0 && w.knock(ctx, healthprobe.KnockAddress(node, port)) }()
+		return answered
+	}
+	// A firewall may swallow the probe port while the suspect's agent redirects it.
+	kubeletPort := uint16(suspect.Status.DaemonEndpoints.KubeletEndpoint.Port)
 	finding := healthprobe.FindingUnreachable
 	for range knocks {
-		hasPath := make(chan bool, 1)
-		go func() { hasPath <- w.knock(ctx, control) }()
-		if w.knock(ctx, suspect) {
+		hasPath, kubelet := knock(control, inquiry.Port), knock(suspect, kubeletPort)
+		if <-knock(suspect, inquiry.Port) || <-kubelet {
 			return healthprobe.FindingReached
 		}
 		if !<-hasPath {
@@ -116,25 +122,21 @@ func (w *Witness) lookInto(ctx context.Context, inquiry healthprobe.Inquiry) hea
 	return finding
 }
 
-// locate takes the addresses from the Nodes, so that an inquiry can name no other.
-func (w *Witness) locate(ctx context.Context, inquiry healthprobe.Inquiry) (suspect, control netip.AddrPort, err error) {
+// locate reads the Nodes, so that an inquiry can name no address but theirs.
+func (w *Witness) locate(ctx context.Context, inquiry healthprobe.Inquiry) (suspect, control *corev1.Node, err error) {
 	if inquiry.Suspect == "" || inquiry.Control == "" || inquiry.Port == 0 {
-		return suspect, control, fmt.Errorf("an annotation under %s must name a suspect, a control and a port: remove it", healthprobe.InquiryPrefix)
+		return nil, nil, fmt.Errorf("an annotation under %s must name a suspect, a control and a port: remove it", healthprobe.InquiryPrefix)
 	}
-	if suspect, err = w.addressOf(ctx, inquiry.Suspect, inquiry.Port); err == nil {
-		control, err = w.addressOf(ctx, inquiry.Control, inquiry.Port)
+	if suspect, err = w.readAddressed(ctx, inquiry.Suspect); err == nil {
+		control, err = w.readAddressed(ctx, inquiry.Control)
 	}
 	return suspect, control, err
 }
 
-func (w *Witness) addressOf(ctx context.Context, name string, port uint16) (netip.AddrPort, error) {
+func (w *Witness) readAddressed(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := w.readNode(ctx, name)
-	if err != nil {
-		return netip.AddrPort{}, err
+	if err == nil && !healthprobe.KnockAddress(node, 0).IsValid() {
+		return nil, fmt.Errorf("node %s has no InternalIP", name)
 	}
-	address := healthprobe.KnockAddress(node, port)
-	if !address.IsValid() {
-		return address, fmt.Errorf("node %s has no InternalIP", name)
-	}
-	return address, nil
+	return node, err
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
-// rig is a running witness on a network in which only "up" answers.
+// rig is a running witness on a network in which only "up" answers, and the kubelet of "firewalled".
 type rig struct {
 	*Witness
 	told   corev1.NodeCondition
@@ -29,7 +29,7 @@ func (r recorder) Tell(_ *corev1.Node, condition corev1.NodeCondition) { *r.told
 func (recorder) Run(context.Context)                                   {}
 
 func newRig(t *testing.T) *rig {
-	addresses := map[string]string{"up": "192.0.2.1", "down": "192.0.2.2", "bare": ""}
+	addresses := map[string]string{"up": "192.0.2.1", "down": "192.0.2.2", "firewalled": "192.0.2.3", "bare": ""}
 	r := &rig{}
 	r.Witness = &Witness{
 		keeper: recorder{&r.told}, nodes: make(chan *corev1.Node, 1),
@@ -38,11 +38,15 @@ func newRig(t *testing.T) *rig {
 			if !found {
 				return nil, errors.New("no such Node")
 			}
-			return &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}}}, nil
+			node := &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address}}}}
+			if name == "firewalled" {
+				node.Status.DaemonEndpoints.KubeletEndpoint.Port = 10250
+			}
+			return node, nil
 		},
 		knock: func(_ context.Context, address netip.AddrPort) bool {
 			r.knocks.Add(1)
-			return address.String() == "192.0.2.1:10256"
+			return address.String() == "192.0.2.1:10256" || address.String() == "192.0.2.3:10250"
 		},
 	}
 	go r.Run(t.Context())
@@ -72,6 +76,7 @@ func TestFindings(t *testing.T) {
 	}{
 		{about("down", "up"), healthprobe.FindingUnreachable, 4},
 		{about("up", "down"), healthprobe.FindingReached, 2},
+		{about("firewalled", "up"), healthprobe.FindingReached, 3},
 		{about("down", "down"), healthprobe.FindingCannotTell, 4},
 		{about("192.0.2.9", "up"), healthprobe.FindingCannotTell, 0},
 		{about("down", "bare"), healthprobe.FindingCannotTell, 0},
