@@ -47,11 +47,11 @@ func checkout(t *testing.T) lab.Checkout {
 
 func labName(suffix string) string { return fmt.Sprintf("test-%d-%s", os.Getpid(), suffix) }
 
-// boot starts an AWS lab that lasts as long as the test.
-func boot(t *testing.T, suffix string) *lab.Lab {
+// boot starts a lab that lasts as long as the test.
+func boot(t *testing.T, cloud string) *lab.Lab {
 	t.Helper()
 	options := lab.DefaultOptions()
-	options.Name, options.Cloud = labName(suffix), "aws"
+	options.Name, options.Cloud = labName(cloud), cloud
 	l, err := lab.Up(t.Context(), checkout(t), options, t.Output())
 	if err != nil {
 		t.Fatal(err)

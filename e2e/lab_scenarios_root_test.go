@@ -34,6 +34,11 @@ func TestRootNodeDrainLosesRequestsWithTheStockController(t *testing.T) {
 	}
 }
 
+// The scenario bounds how long the losses last.
+func TestRootACrashCostsNoMoreThanTheBalancersReaction(t *testing.T) {
+	runScenario(t, "node-crash")
+}
+
 // The scenario makes the checks, and promises no count of losses.
 func TestRootDrainsEndAndNodesReturnWithNoController(t *testing.T) {
 	runScenario(t, "controller-kill")

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,27 +22,53 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
-// TestRootLameduckOnAWS shares one lab. Each step leaves the nodes serving, and
-// can be run alone.
-func TestRootLameduckOnAWS(t *testing.T) {
-	l := boot(t, "shared")
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T, *scenario.Driver)
-	}{
-		{"every kind of Service serves the client", testKindsOfService},
-		{"restarting the controller writes nothing to the cloud", testControllerRestart},
-		{"deleting the Services leaves no resource", testServiceDeletion},
-		{"a cordoned node leaves, and returns when uncordoned", testCordonAndUncordon},
-		{"serving nodes do not need their agents", testAgentFaultsWhileServing},
-		{"kube-proxy answers again when a draining node's agent fails", testAgentFaultsWhileDraining},
-		{"cordoning every node keeps the floor", testCordonAll},
-		{"tainted and deleted nodes leave", testUnstoppableDepartures},
-	} {
+// step is one of several tests that share a lab. Each can be run alone, and all
+// but a lab's last leave the nodes serving.
+type step struct {
+	name string
+	run  func(*testing.T, *scenario.Driver)
+}
+
+var serviceSteps = []step{
+	{"every kind of Service serves the client", testKindsOfService},
+	{"restarting the controller writes nothing to the cloud", testControllerRestart},
+	{"deleting the Services leaves no resource", testServiceDeletion},
+}
+
+func runSteps(t *testing.T, cloud string, more ...step) {
+	l := boot(t, cloud)
+	for _, step := range slices.Concat(serviceSteps, more) {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, drive(t, l)) }) {
 			return
 		}
 	}
+}
+
+func TestRootLameduckOnAWS(t *testing.T) {
+	runSteps(t, "aws",
+		step{"a cordoned node leaves, and returns when uncordoned", testCordonAndUncordon},
+		step{"serving nodes do not need their agents", testAgentFaultsWhileServing},
+		step{"kube-proxy answers again when a draining node's agent fails", testAgentFaultsWhileDraining},
+		step{"cordoning every node keeps the floor", testCordonAll},
+		step{"tainted and deleted nodes leave", testUnstoppableDepartures},
+	)
+}
+
+func TestRootLameduckOnPassthroughClouds(t *testing.T) {
+	for _, cloud := range []string{"azure", "gcp"} {
+		t.Run(cloud, func(t *testing.T) {
+			t.Parallel()
+			runSteps(t, cloud, lossless(scenario.LocalRolloutSingle), lossless(scenario.NodeDrain))
+		})
+	}
+}
+
+// lossless plays a scenario, without what earlier steps have deployed.
+func lossless(s scenario.Scenario) step {
+	return step{s.Name + " loses nothing", func(t *testing.T, d *scenario.Driver) {
+		d.Kubectl("delete", "--ignore-not-found", "--cascade=foreground", "service/web", "deployment/web")
+		wantLossless(t, s.Play(d))
+	}}
 }
 
 func sourceRange(cidr string) func(*scenario.App) {
@@ -54,6 +81,13 @@ func internal(app *scenario.App) {
 
 func udp(app *scenario.App) { app.Service.Spec.Ports[0].Protocol = corev1.ProtocolUDP }
 
+// fewestNodePorts allocates none where the balancer needs none.
+func fewestNodePorts(d *scenario.Driver) func(*scenario.App) {
+	return func(app *scenario.App) {
+		app.Service.Spec.AllocateLoadBalancerNodePorts = new(d.Lab.Options.Cloud == "aws")
+	}
+}
+
 // deployed is one Service of each kind.
 type deployed struct {
 	cluster, local, internal, udp, admits, refuses *scenario.Service
@@ -62,7 +96,7 @@ type deployed struct {
 func deployEveryKind(d *scenario.Driver) deployed {
 	s := deployed{
 		cluster:  d.Apply(),
-		local:    d.Apply(scenario.ServiceName("local"), scenario.Local),
+		local:    d.Apply(scenario.ServiceName("local"), scenario.Local, fewestNodePorts(d)),
 		internal: d.Apply(scenario.ServiceName("internal"), internal),
 		udp:      d.Apply(scenario.ServiceName("udp"), udp),
 		admits:   d.Apply(scenario.ServiceName("admits"), sourceRange(netip.PrefixFrom(lab.ClientAddress, 32).String())),
@@ -100,8 +134,11 @@ func testKindsOfService(t *testing.T, d *scenario.Driver) {
 		if balancer.Internal != (service == s.internal) {
 			t.Errorf("%s has internal=%t", service.Name, balancer.Internal)
 		}
-		hostname := service.Object().Status.LoadBalancer.Ingress[0].Hostname
-		if resolved := command.run("client", "--", "getent", "hosts", hostname); !strings.HasPrefix(resolved, balancer.Address+" ") {
+		if ingress := service.Object().Status.LoadBalancer.Ingress[0]; ingress.Hostname == "" {
+			if ingress.IP != balancer.Address {
+				t.Errorf("%s has the address %q, want %s", service.Name, ingress.IP, balancer.Address)
+			}
+		} else if resolved := command.run("client", "--", "getent", "hosts", ingress.Hostname); !strings.HasPrefix(resolved, balancer.Address+" ") {
 			t.Errorf("%s: its hostname resolves to %q, want %s", service.Name, resolved, balancer.Address)
 		}
 		answer, err := get(d, balancer.Address)
