@@ -133,11 +133,12 @@ func (s *stepIn) log(t task, fault error) {
 		return
 	}
 	s.logged = outcome
-	if err != nil {
+	switch {
+	case err != nil:
 		klog.ErrorS(err, "Cannot do all that is asked", "verdict", t.decision.Reason, "ports", t.duty.Ports())
-	} else if len(t.duty.Ports()) == 0 {
+	case len(t.duty.Ports()) == 0:
 		klog.InfoS("Leaving probes to kube-proxy", "verdict", t.decision.Reason)
-	} else {
+	default:
 		klog.InfoS("Answering probes", "verdict", t.decision.Reason, "failing", t.duty.Failing, "because", t.duty.Reason, "orders", orders, "relayed", t.duty.Relayed)
 	}
 }

@@ -35,8 +35,9 @@ func (w *world) readyPod(node, revision string, age time.Duration) Pod {
 	return Pod{Node: node, Serving: true, Sleeps: true, Revision: revision, ReadySince: w.Now.Add(-age)}
 }
 
-func (w *world) sleepingPod(node string, left time.Duration) Pod {
-	return Pod{Node: node, Serving: true, Terminating: true, Sleeps: true, StopsAt: w.Now.Add(left)}
+// sleepingPod is on n1.
+func (w *world) sleepingPod(left time.Duration) Pod {
+	return Pod{Node: "n1", Serving: true, Terminating: true, Sleeps: true, StopsAt: w.Now.Add(left)}
 }
 
 func (w *world) answers() map[string]healthprobe.Answer {
@@ -55,7 +56,7 @@ func TestOrders(t *testing.T) {
 	at := newWorld(0)
 	old := func(node string) Pod { return at.readyPod(node, "old", time.Hour) }
 	fresh, admitted := at.readyPod("n2", "new", time.Second), at.readyPod("n2", "new", 20*time.Second)
-	sleeping, lastSeconds := at.sleepingPod("n1", podSleep), at.sleepingPod("n1", 5*time.Second)
+	sleeping, lastSeconds := at.sleepingPod(podSleep), at.sleepingPod(5*time.Second)
 	ownHook := Pod{Node: "n1", Serving: true, Terminating: true}
 	unready := sleeping
 	unready.Serving = false
@@ -74,7 +75,7 @@ func TestOrders(t *testing.T) {
 		"the nodes that remain are not left all the load":  {pods: []Pod{sleeping, fresh, at.readyPod("n3", "new", time.Hour)}, healthy: []string{"n1", "n3"}, want: answers{"n1": pass}},
 		"the old node stops in time if another can serve":  {pods: []Pod{lastSeconds, fresh}, healthy: []string{"n1", "n2"}},
 		"the only node passes to the end of the sleep":     {pods: []Pod{lastSeconds}, healthy: []string{"n1"}, want: answers{"n1": pass}},
-		"and no longer":                                       {pods: []Pod{at.sleepingPod("n1", 0)}, healthy: []string{"n1"}},
+		"and no longer":                                       {pods: []Pod{at.sleepingPod(0)}, healthy: []string{"n1"}},
 		"a pod with its own hook gets no 200":                 {pods: []Pod{ownHook, fresh}, healthy: []string{"n1"}},
 		"nor does a sleeping pod beside it":                   {pods: []Pod{ownHook, sleeping, fresh}, healthy: []string{"n1"}},
 		"nor one that fails its readiness probe":              {pods: []Pod{unready, fresh}, healthy: []string{"n1"}},
@@ -100,7 +101,7 @@ func TestOrders(t *testing.T) {
 
 func TestAnOrderToPassLapsesInTimeForTheBalancerToNotice(t *testing.T) {
 	w, b := rolloutWorld("n1")
-	b.Pods = []Pod{w.sleepingPod("n1", podSleep), w.readyPod("n2", "new", 0)}
+	b.Pods = []Pod{w.sleepingPod(podSleep), w.readyPod("n2", "new", 0)}
 	w.decide()
 	order := w.result.Nodes["n1"].Orders[0]
 	if order.Port != b.ProbePort || order.Until.Add(b.Timing.Notice).After(w.Now.Add(podSleep)) || !w.result.Recheck.Before(order.Until) {
@@ -110,7 +111,7 @@ func TestAnOrderToPassLapsesInTimeForTheBalancerToNotice(t *testing.T) {
 
 func TestTheOldNodeStopsInTimeWhileTheCloudCannotBeRead(t *testing.T) {
 	w, b := rolloutWorld("n1")
-	b.Pods, b.ObservedAt = []Pod{w.sleepingPod("n1", 12*time.Second), w.readyPod("n2", "new", 18*time.Second)}, w.Now.Add(-time.Minute)
+	b.Pods, b.ObservedAt = []Pod{w.sleepingPod(12*time.Second), w.readyPod("n2", "new", 18*time.Second)}, w.Now.Add(-time.Minute)
 	if w.decide(); len(w.answers()) > 0 {
 		t.Errorf("got %v", w.answers())
 	}
@@ -119,7 +120,7 @@ func TestTheOldNodeStopsInTimeWhileTheCloudCannotBeRead(t *testing.T) {
 func TestADrainWaitsForTheHandoverOfAServicesOnlyPod(t *testing.T) {
 	w, b := rolloutWorld("n1")
 	w.signal(healthprobe.RankEvicting, "n1")
-	b.Pods, b.Endpoints["n2"] = []Pod{w.sleepingPod("n1", podSleep), w.readyPod("n2", "old", 0)}, FixedEndpoints
+	b.Pods, b.Endpoints["n2"] = []Pod{w.sleepingPod(podSleep), w.readyPod("n2", "old", 0)}, FixedEndpoints
 	w.decide()
 	if outcome := w.result.Nodes["n1"]; outcome.Verdict != nil || w.answers()["n1"] != healthprobe.AnswerPass {
 		t.Fatalf("before the replacement is healthy: %+v", outcome)
