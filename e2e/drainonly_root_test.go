@@ -1,13 +1,11 @@
 package e2e_test
 
 import (
-	"io"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -49,25 +47,4 @@ func testOwnExclusionLabel(t *testing.T, d *scenario.Driver) {
 	d.Kubectl("uncordon", name)
 	d.WaitUntil("the label has gone", func() bool { _, labelled := label(); return !labelled })
 	web.WaitUntilServing()
-}
-
-// bootOn starts a lab that lasts as long as the test or the benchmark.
-func bootOn(tb testing.TB, cloud, suffix string, progress io.Writer, set ...string) *lab.Lab {
-	tb.Helper()
-	built, err := build()
-	if err != nil {
-		tb.Fatal(err)
-	}
-	options := lab.DefaultOptions()
-	options.Name, options.Cloud, options.Set = labName(suffix), cloud, set
-	l, err := lab.Up(tb.Context(), built, options, progress)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	tb.Cleanup(func() {
-		if err := l.Down(); err != nil {
-			tb.Error(err)
-		}
-	})
-	return l
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,18 +48,22 @@ func checkout(t *testing.T) lab.Checkout {
 
 func labName(suffix string) string { return fmt.Sprintf("test-%d-%s", os.Getpid(), suffix) }
 
-// boot starts a lab that lasts as long as the test.
-func boot(t *testing.T, cloud string) *lab.Lab {
-	t.Helper()
-	options := lab.DefaultOptions()
-	options.Name, options.Cloud = labName(cloud), cloud
-	l, err := lab.Up(t.Context(), checkout(t), options, t.Output())
+// bootOn starts a lab that lasts as long as the test or the benchmark.
+func bootOn(tb testing.TB, cloud, suffix string, progress io.Writer, set ...string) *lab.Lab {
+	tb.Helper()
+	built, err := build()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	t.Cleanup(func() {
+	options := lab.DefaultOptions()
+	options.Name, options.Cloud, options.Set = labName(suffix), cloud, set
+	l, err := lab.Up(tb.Context(), built, options, progress)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
 		if err := l.Down(); err != nil {
-			t.Error(err)
+			tb.Error(err)
 		}
 	})
 	return l

@@ -25,6 +25,7 @@ const (
 )
 
 func TestRootProbes(t *testing.T) {
+	t.Parallel()
 	l := bootOn(t, "none", "probes", t.Output(),
 		"agent.checks[0].name="+markerCheck, "agent.checks[0].file.path="+markerFile, "agent.checks[0].period=1s")
 	d := drive(t, l)

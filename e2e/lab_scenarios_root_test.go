@@ -24,11 +24,15 @@ func runScenario(t *testing.T, name string, flags ...string) load.Result {
 // Each of these powers nodes off, so none can share a lab. "make e2e" plays the rest.
 func TestRootDeparturesLoseNothing(t *testing.T) {
 	for _, name := range []string{"node-drain", "local-drain", "autoscaler", "karpenter"} {
-		t.Run(name, func(t *testing.T) { wantLossless(t, runScenario(t, name)) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			wantLossless(t, runScenario(t, name))
+		})
 	}
 }
 
 func TestRootNodeDrainLosesRequestsWithTheStockController(t *testing.T) {
+	t.Parallel()
 	if result := runScenario(t, "node-drain", "--stock"); result.Failed == 0 || result.SecondsWithFailures == 0 {
 		t.Errorf("the baseline lost no request: %+v", result)
 	}
@@ -41,5 +45,6 @@ func TestRootACrashCostsNoMoreThanTheBalancersReaction(t *testing.T) {
 
 // The scenario makes the checks, and promises no count of losses.
 func TestRootDrainsEndAndNodesReturnWithNoController(t *testing.T) {
+	t.Parallel()
 	runScenario(t, "controller-kill")
 }

@@ -36,7 +36,7 @@ var serviceSteps = []step{
 }
 
 func runSteps(t *testing.T, cloud string, more ...step) {
-	l := boot(t, cloud)
+	l := bootOn(t, cloud, cloud, t.Output())
 	for _, step := range slices.Concat(serviceSteps, more) {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, drive(t, l)) }) {
 			return
@@ -45,6 +45,7 @@ func runSteps(t *testing.T, cloud string, more ...step) {
 }
 
 func TestRootLameduckOnAWS(t *testing.T) {
+	t.Parallel()
 	runSteps(t, "aws",
 		step{"a cordoned node leaves, and returns when uncordoned", testCordonAndUncordon},
 		step{"serving nodes do not need their agents", testAgentFaultsWhileServing},
