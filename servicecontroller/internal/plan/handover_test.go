@@ -111,7 +111,7 @@ func TestAnOrderToPassLapsesInTimeForTheBalancerToNotice(t *testing.T) {
 
 func TestTheOldNodeStopsInTimeWhileTheCloudCannotBeRead(t *testing.T) {
 	w, b := rolloutWorld("n1")
-	b.Pods, b.ObservedAt = []Pod{w.sleepingPod(12*time.Second), w.readyPod("n2", "new", 18*time.Second)}, w.Now.Add(-time.Minute)
+	b.Pods, b.ObservedAt = []Pod{w.sleepingPod(12 * time.Second), w.readyPod("n2", "new", 18*time.Second)}, w.Now.Add(-time.Minute)
 	if w.decide(); len(w.answers()) > 0 {
 		t.Errorf("got %v", w.answers())
 	}
