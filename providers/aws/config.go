@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,9 +20,13 @@ import (
 type Config struct {
 	region, vpc        string
 	roleARN, sourceARN string
-	skipNodeRules      bool
-	endpoints          []endpoint
-	tuning             *tuning
+	// subnetID serves when no subnet has the role tag.
+	subnetID string
+	// vendorClusterID is the cluster's name in the tags of subnets and node groups.
+	vendorClusterID string
+	skipNodeRules   bool
+	endpoints       []endpoint
+	tuning          *tuning
 }
 
 // endpoint replaces a service's address, in one region or, if that is empty, in all.
@@ -34,6 +39,12 @@ type endpoint struct {
 type tuning struct {
 	propagation
 	ratePercent int
+	quotas      targetQuotas
+}
+
+// targetQuotas are the account's limits on targets, which AWS raises on request.
+type targetQuotas struct {
+	perGroup, perBalancer, perZone, crossZone int
 }
 
 // propagation is how long a change takes to reach a balancer's data plane.
@@ -44,11 +55,13 @@ type propagation struct {
 var defaultTuning = tuning{
 	propagation: propagation{unhealthy: 40 * time.Second, deregistration: 120 * time.Second, registration: 300 * time.Second},
 	ratePercent: 100,
+	quotas:      targetQuotas{perGroup: 1000, perBalancer: 3000, perZone: 500, crossZone: 500},
 }
 
 const (
 	maxPropagation = 30 * time.Minute
 	maxRatePercent = 10000
+	maxTargetQuota = 100000
 
 	serviceEC2 = "ec2"
 	serviceELB = "elasticloadbalancing"
@@ -56,11 +69,12 @@ const (
 )
 
 var (
-	regionPattern  = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
-	zonePattern    = regexp.MustCompile(`^([a-z]+(?:-[a-z]+)+-[0-9]+)(?:[a-z]|-[a-z0-9-]+)$`)
-	vpcPattern     = regexp.MustCompile(`^vpc-[0-9a-z]+$`)
-	roleARNPattern = regexp.MustCompile(`^arn:[a-z-]+:iam::[0-9]{12}:role/\S+$`)
-	notLetters     = regexp.MustCompile(`[^a-z0-9]`)
+	regionPattern   = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
+	zonePattern     = regexp.MustCompile(`^([a-z]+(?:-[a-z]+)+-[0-9]+)(?:[a-z]|-[a-z0-9-]+)$`)
+	vpcPattern      = regexp.MustCompile(`^vpc-[0-9a-z]+$`)
+	subnetIDPattern = regexp.MustCompile(`^subnet-[0-9a-z]+$`)
+	roleARNPattern  = regexp.MustCompile(`^arn:[a-z-]+:iam::[0-9]{12}:role/\S+$`)
+	notLetters      = regexp.MustCompile(`[^a-z0-9]`)
 )
 
 // ParseConfig reads the INI file of the vendor's cloud controller manager, with
@@ -116,10 +130,12 @@ func (m *configMistakes) match(field, value string, pattern *regexp.Regexp, exam
 
 func (m *configMistakes) global(section globalSection) Config {
 	config := Config{
-		region:    m.match("[Global] Region", section.Region, regionPattern, "us-east-1"),
-		vpc:       m.match("[Global] VPC", section.VPC, vpcPattern, "vpc-0123456789abcdef0"),
-		roleARN:   m.match("[Global] RoleARN", section.RoleARN, roleARNPattern, "arn:aws:iam::123456789012:role/lameduck"),
-		sourceARN: section.SourceARN,
+		region:          m.match("[Global] Region", section.Region, regionPattern, "us-east-1"),
+		vpc:             m.match("[Global] VPC", section.VPC, vpcPattern, "vpc-0123456789abcdef0"),
+		roleARN:         m.match("[Global] RoleARN", section.RoleARN, roleARNPattern, "arn:aws:iam::123456789012:role/lameduck"),
+		sourceARN:       section.SourceARN,
+		subnetID:        m.match("[Global] SubnetID", section.SubnetID, subnetIDPattern, "subnet-0123456789abcdef0"),
+		vendorClusterID: cmp.Or(section.KubernetesClusterID, section.KubernetesClusterTag),
 	}
 	if zone := m.match("[Global] Zone", section.Zone, zonePattern, "us-east-1a"); zone != "" {
 		region := zonePattern.FindStringSubmatch(zone)[1]
@@ -142,13 +158,22 @@ func (m *configMistakes) tuning(section lameduckSection) *tuning {
 	m.duration("UnhealthyPropagation", section.UnhealthyPropagation, &tuned.unhealthy)
 	m.duration("DeregistrationPropagation", section.DeregistrationPropagation, &tuned.deregistration)
 	m.duration("RegistrationPropagation", section.RegistrationPropagation, &tuned.registration)
-	if text := section.RateLimitPercent; text != "" {
-		var err error
-		if tuned.ratePercent, err = strconv.Atoi(text); err != nil || tuned.ratePercent < 1 || tuned.ratePercent > maxRatePercent {
-			m.add("[Lameduck] RateLimitPercent", text, fmt.Sprintf("write a whole number from 1 to %d", maxRatePercent))
-		}
-	}
+	m.count("RateLimitPercent", section.RateLimitPercent, maxRatePercent, &tuned.ratePercent)
+	m.count("TargetsPerTargetGroup", section.TargetsPerTargetGroup, maxTargetQuota, &tuned.quotas.perGroup)
+	m.count("TargetsPerBalancer", section.TargetsPerBalancer, maxTargetQuota, &tuned.quotas.perBalancer)
+	m.count("TargetsPerZone", section.TargetsPerZone, maxTargetQuota, &tuned.quotas.perZone)
+	m.count("TargetsWithCrossZone", section.TargetsWithCrossZone, maxTargetQuota, &tuned.quotas.crossZone)
 	return &tuned
+}
+
+func (m *configMistakes) count(key, text string, most int, into *int) {
+	if text == "" {
+		return
+	}
+	var err error
+	if *into, err = strconv.Atoi(text); err != nil || *into < 1 || *into > most {
+		m.add("[Lameduck] "+key, text, fmt.Sprintf("write a whole number from 1 to %d", most))
+	}
 }
 
 func (m *configMistakes) duration(key, text string, into *time.Duration) {

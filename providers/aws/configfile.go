@@ -28,8 +28,9 @@ type globalSection struct {
 }
 
 type lameduckSection struct {
-	UnhealthyPropagation, DeregistrationPropagation, RegistrationPropagation string
-	RateLimitPercent                                                         string
+	UnhealthyPropagation, DeregistrationPropagation, RegistrationPropagation        string
+	RateLimitPercent                                                                string
+	TargetsPerTargetGroup, TargetsPerBalancer, TargetsPerZone, TargetsWithCrossZone string
 }
 
 type overrideSection struct {
