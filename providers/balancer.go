@@ -30,6 +30,9 @@ type Spec struct {
 	Probe       healthprobe.Probe
 	// DrainTimeout is how long a leaving target's connections must survive.
 	DrainTimeout time.Duration
+	// NodeSelector is a label selector for the nodes that may be targets, or
+	// empty for all. A provider only narrows it, and the controller applies it.
+	NodeSelector string
 	// Annotations are the Service's, for the keys that only one cloud knows.
 	Annotations map[string]string
 	// Warnings name what the Service asks for and will not get.
@@ -62,4 +65,6 @@ type Status struct {
 	Ingress []corev1.LoadBalancerIngress
 	// Provisioning means that the cloud is still building the balancer.
 	Provisioning bool
+	// Warnings name what was found in the cloud that may cost connections.
+	Warnings []string
 }

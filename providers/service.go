@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 )
 
 // InternalAnnotation asks for a balancer that only the private network reaches.
@@ -61,18 +62,40 @@ func readSpec(service *corev1.Service, defaults Defaults, needNodePorts bool) (S
 	if spec.Local {
 		spec.Probe.Port, spec.Probe.Path = service.Spec.HealthCheckNodePort, healthprobe.DefaultPath
 	}
-	spec.SourceRanges, spec.Warnings = sourceRanges(service, spec.Families)
 
 	var mistakes Mistakes
+	spec.SourceRanges, spec.Warnings = sourceRanges(service, spec.Families, &mistakes)
 	spec.Ports = readPorts(service.Spec.Ports, needNodePorts, &mistakes)
-	if text, found := service.Annotations[InternalAnnotation]; found {
-		internal, err := ParseBool(text)
-		if err != nil {
-			mistakes.Add(ReasonInvalidService, fmt.Sprintf("annotation %s: %v", InternalAnnotation, err))
-		}
+	readAnnotations(&spec, &mistakes)
+	return spec, mistakes.Err()
+}
+
+// readAnnotations reads the ones that mean the same on every cloud.
+func readAnnotations(spec *Spec, mistakes *Mistakes) {
+	r := annotation.NewReader(spec.Annotations)
+	if internal, found := annotation.Internal.In(r); found {
 		spec.Internal = &internal
 	}
-	return spec, mistakes.Err()
+	spec.NodeSelector, _ = annotation.NodeSelector.In(r)
+	override(&spec.Probe.Interval, annotation.ProbeInterval, r)
+	override(&spec.Probe.HealthyThreshold, annotation.ProbeHealthyThreshold, r)
+	override(&spec.Probe.UnhealthyThreshold, annotation.ProbeUnhealthyThreshold, r)
+	override(&spec.DrainTimeout, annotation.DrainTimeout, r)
+	annotation.FloorPercent.In(r) // Only checked: it is the planner's business.
+	for _, mistake := range r.Mistakes {
+		mistakes.Add(ReasonInvalidService, mistake)
+	}
+
+	// An unclear value of this one means no.
+	lenient := annotation.NewReader(spec.Annotations)
+	annotation.KeepTerminatingEndpoints.In(lenient)
+	spec.Warnings = slices.Concat(spec.Warnings, r.Warnings, lenient.Mistakes)
+}
+
+func override[T int32 | time.Duration](setting *T, key annotation.Key[T], r *annotation.Reader) {
+	if value, found := key.In(r); found {
+		*setting = value
+	}
 }
 
 func readPorts(servicePorts []corev1.ServicePort, needNodePorts bool, mistakes *Mistakes) []Port {
@@ -93,10 +116,19 @@ func readPorts(servicePorts []corev1.ServicePort, needNodePorts bool, mistakes *
 
 // sourceRanges drops what it cannot read rather than failing, so that a typo
 // in one entry cannot keep the others from closing an open balancer.
-func sourceRanges(service *corev1.Service, families []corev1.IPFamily) (ranges []netip.Prefix, warnings []string) {
+func sourceRanges(service *corev1.Service, families []corev1.IPFamily, mistakes *Mistakes) (ranges []netip.Prefix, warnings []string) {
 	field, entries := "spec.loadBalancerSourceRanges", service.Spec.LoadBalancerSourceRanges
-	if text := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(entries) == 0 && text != "" {
-		field, entries = "annotation "+corev1.AnnotationLoadBalancerSourceRangesKey, strings.Split(text, ",")
+	if len(entries) == 0 {
+		r := annotation.NewReader(service.Annotations)
+		field = "annotation " + annotation.SourceRanges.Name
+		entries, _ = annotation.SourceRanges.In(r)
+		for _, mistake := range r.Mistakes {
+			mistakes.Add(ReasonInvalidService, mistake)
+		}
+	}
+	if len(entries) > annotation.MaxEntries {
+		mistakes.Add(ReasonInvalidService, fmt.Sprintf("%s has %d entries: merge them into %d or fewer", field, len(entries), annotation.MaxEntries))
+		return nil, nil
 	}
 	if len(entries) == 0 {
 		everyone := map[corev1.IPFamily]string{corev1.IPv4Protocol: "0.0.0.0/0", corev1.IPv6Protocol: "::/0"}
@@ -107,7 +139,7 @@ func sourceRanges(service *corev1.Service, families []corev1.IPFamily) (ranges [
 	for _, entry := range entries {
 		prefix, err := netip.ParsePrefix(strings.TrimSpace(entry))
 		if err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s: %q admits nobody: write a CIDR such as 192.0.2.0/24", field, entry))
+			warnings = append(warnings, fmt.Sprintf("%s: %.60q admits nobody: write a CIDR such as 192.0.2.0/24", field, entry))
 			continue
 		}
 		ranges = append(ranges, prefix.Masked())
@@ -117,13 +149,4 @@ func sourceRanges(service *corev1.Service, families []corev1.IPFamily) (ranges [
 }
 
 // ParseBool reads an annotation's yes or no as people type it.
-func ParseBool(text string) (bool, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "true", "yes", "on", "1":
-		return true, nil
-	case "false", "no", "off", "0":
-		return false, nil
-	default:
-		return false, fmt.Errorf(`%q is neither true nor false: write "true" or "false"`, text)
-	}
-}
+func ParseBool(text string) (bool, error) { return annotation.ParseBool(text) }

@@ -51,8 +51,22 @@ type Observation struct {
 	// ProxyProtocol means that connections start with a PROXY header, the probes' too.
 	ProxyProtocol bool
 	// Zonal means that a zone's clients are served only by that zone's targets.
-	Zonal  bool
-	Timing Timing
+	Zonal bool
+	// ResetsOnFailedProbe means that a target which fails its probe loses its
+	// connections, so that it can only be drained through SetTargets.
+	ResetsOnFailedProbe bool
+	Capacity            Capacity
+	Timing              Timing
+	// RestInterval is the least time between any two of the provider's Observe
+	// calls, whatever their Owners, for them to stay within a twentieth of the
+	// cloud's budget for reads. Ensure's periodic reads are paced by it too.
+	RestInterval time.Duration
+}
+
+// Capacity is how many targets a balancer can hold, the draining ones included.
+// Zero means no limit.
+type Capacity struct {
+	Total, PerZone int
 }
 
 // Timing is how long a balancer takes, at most, to react.

@@ -1,0 +1,112 @@
+package annotation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	ourDomain = "lameduck.dev"
+	// maxWarnings keeps a Service from flooding the events.
+	maxWarnings = 20
+)
+
+// vendorPrefixes start the names that each cloud's own controllers read.
+var vendorPrefixes = map[Cloud][]string{
+	AWS:   {"service.beta.kubernetes.io/aws-", "service.kubernetes.io/aws-"},
+	GCP:   {"networking.gke.io/", "cloud.google.com/"},
+	Azure: {"service.beta.kubernetes.io/azure-", "service.beta.kubernetes.io/port_", "service.kubernetes.io/azure-"},
+}
+
+// Review reports the annotations that are meant for a balancer and that no
+// declaration honours on this cloud.
+func (r *Reader) Review(cloud Cloud) {
+	warned := 0
+	for _, name := range slices.Sorted(maps.Keys(r.values)) {
+		if clean(r.values[name]) == "" {
+			continue
+		}
+		switch refusal, warning := r.review(name, cloud); {
+		case refusal != "":
+			r.Refuse(name, refusal)
+		case warning != "":
+			if warned++; warned <= maxWarnings {
+				r.Warn(name, warning)
+			}
+		}
+	}
+	if warned > maxWarnings {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%d more annotations have no effect", warned-maxWarnings))
+	}
+}
+
+func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
+	if d, known := declared[name]; known {
+		switch {
+		case !d.appliesTo(cloud):
+			return "", fmt.Sprintf("it is for %s, and has no effect here", cloudList(d.Clouds))
+		case d.lost != "":
+			return fmt.Sprintf("it is not supported, and ignoring it would change %s: remove it", d.lost), ""
+		}
+		return "", ""
+	}
+
+	meant, misspelt := intended(name, cloud)
+	switch {
+	case misspelt && meant.Exposure && clean(r.values[meant.Name]) == "":
+		return fmt.Sprintf("it looks like a misspelling of %s, which decides who can reach the balancer: correct it or remove it", meant.Name), ""
+	case misspelt:
+		return "", fmt.Sprintf("it is not known and has no effect: did you mean %s?", meant.Name)
+	case looksOurs(name):
+		return "", "it is not known and has no effect"
+	}
+	for vendor, prefixes := range vendorPrefixes {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			if vendor != cloud {
+				return "", fmt.Sprintf("it is for %s, and has no effect here", cloudNames[vendor])
+			}
+			return "", fmt.Sprintf("%.60q is not supported and has no effect", clean(r.values[name]))
+		}
+	}
+	return "", ""
+}
+
+func looksOurs(name string) bool {
+	domain, _, _ := strings.Cut(strings.ToLower(name), "/")
+	return strings.HasPrefix(domain, "lameduck") || withinEdits(domain, ourDomain, maxEdits)
+}
+
+// intended returns the declaration that is nearest to a name, if one is near.
+func intended(name string, cloud Cloud) (meant Declaration, found bool) {
+	name = strings.ToLower(name)
+	if _, rest, hasDomain := strings.Cut(name, "/"); hasDomain && looksOurs(name) {
+		name = ourDomain + "/" + rest
+	}
+	for edits := 0; edits <= maxEdits && !found; edits++ {
+		for _, d := range declared {
+			if (!found || d.Name < meant.Name) && d.appliesTo(cloud) && withinEdits(name, d.Name, edits) {
+				meant, found = d, true
+			}
+		}
+	}
+	return meant, found
+}
+
+// maxEdits covers two letters that changed places.
+const maxEdits = 2
+
+// withinEdits reports whether that many insertions, deletions and replacements turn a into b.
+func withinEdits(a, b string, edits int) bool {
+	if max(len(a)-len(b), len(b)-len(a)) > edits {
+		return false
+	}
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" {
+		return true
+	}
+	return edits > 0 && (withinEdits(a[1:], b, edits-1) || withinEdits(a, b[1:], edits-1) || withinEdits(a[1:], b[1:], edits-1))
+}
