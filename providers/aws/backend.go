@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
@@ -22,7 +21,7 @@ type backendGroup struct {
 	nodes   *nodeAccess
 
 	// mu keeps a claim from coming between the last release's look and its deletion.
-	mu sync.Mutex
+	mu callLock
 	// recent holds, by ID, the claims whose change a search may not show yet.
 	recent map[string]claimChange
 }

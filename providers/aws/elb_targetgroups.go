@@ -23,7 +23,18 @@ type targetGroup struct {
 	check     healthCheck
 	// attributes take a read of their own.
 	attributes attributes
+	// bound marks a group of the user's. Its nodePort is then the Service's,
+	// and its members at other ports are not ours.
+	bound bool
 }
+
+// binding is a group of the user's, and the node port at which its members are ours.
+type binding struct {
+	arn      string
+	nodePort int32
+}
+
+func (g targetGroup) binding() binding { return binding{g.arn, g.nodePort} }
 
 // targetGroups returns those whose names start with prefix: the ones attached to
 // the balancer, or with no ARN the whole region's, since AWS has no filter.
@@ -167,6 +178,9 @@ func (a *account) targetHealth(ctx context.Context, g targetGroup) ([]targetHeal
 		m := member{instance: providers.Instance(aws.ToString(d.Target.Id)), port: g.nodePort}
 		if d.Target.Port != nil {
 			m.port = *d.Target.Port
+		}
+		if g.bound && m.port != g.nodePort {
+			continue
 		}
 		targets = append(targets, targetHealth{member: m, state: d.TargetHealth.State, reason: d.TargetHealth.Reason})
 	}

@@ -27,7 +27,7 @@ type nodeAccess struct {
 	disabled bool
 
 	// writing is held from reading the rules until they are changed.
-	writing sync.Mutex
+	writing callLock
 
 	mu        sync.Mutex
 	backend   string

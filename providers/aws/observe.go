@@ -55,7 +55,8 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 		// Target groups outlive their balancer. A target in use shows, without
 		// another read, that it is still there.
 		provisioning := false
-		if !slices.ContainsFunc(slices.Concat(byGroup...), func(t targetHealth) bool { return t.isInUse() && !t.isLeaving() }) {
+		all := slices.Concat(byGroup...)
+		if !l.isBound() && !slices.ContainsFunc(all, func(t targetHealth) bool { return t.isInUse() && !t.isLeaving() }) {
 			found, err := p.account.balancers(ctx, p.cluster.balancerName(owner))
 			if err != nil {
 				return err
@@ -67,13 +68,14 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 			provisioning = found[0].provisioning()
 		}
 		observation = l.observation(byGroup, provisioning, p.propagation)
+		l.describe(&observation, len(all), p.tuning)
 		return nil
 	})
 	return observation, explain(err)
 }
 
 func (l *layout) observation(byGroup [][]targetHealth, provisioning bool, delays propagation) providers.Observation {
-	o := providers.Observation{Targets: map[providers.Instance]providers.Health{}, Zonal: !l.crossZone}
+	o := providers.Observation{Targets: map[providers.Instance]providers.Health{}}
 	groupsWith := map[providers.Instance]int{}
 	for i, g := range l.groups {
 		for _, t := range byGroup[i] {

@@ -15,11 +15,11 @@ import (
 )
 
 type provider struct {
-	account     *account
-	cluster     cluster
-	propagation propagation
-	backend     *backendGroup
-	nodes       *nodeAccess
+	tuning
+	account *account
+	cluster cluster
+	backend *backendGroup
+	nodes   *nodeAccess
 	// refused holds the instances that AWS would not take as targets.
 	refused pace.Holdoffs[providers.Instance]
 
@@ -40,12 +40,12 @@ func New(ctx context.Context, config Config, clusterName string) (providers.Prov
 	cluster := cluster(clusterName)
 	nodes := newNodeAccess(account, cluster, config.skipNodeRules)
 	return &provider{
-		account:     account,
-		cluster:     cluster,
-		propagation: config.tuned().propagation,
-		backend:     newBackendGroup(account, cluster, nodes),
-		nodes:       nodes,
-		states:      map[types.UID]*balancerState{},
+		account: account,
+		cluster: cluster,
+		tuning:  config.tuned(),
+		backend: newBackendGroup(account, cluster, nodes),
+		nodes:   nodes,
+		states:  map[types.UID]*balancerState{},
 	}, nil
 }
 

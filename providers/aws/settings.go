@@ -1,7 +1,9 @@
 package aws
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
 	"time"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
@@ -11,8 +13,10 @@ import (
 )
 
 const (
-	attributeCrossZone     = "load_balancing.cross_zone.enabled"
-	attributeProxyProtocol = "proxy_protocol_v2.enabled"
+	attributeCrossZone         = "load_balancing.cross_zone.enabled"
+	attributeProxyProtocol     = "proxy_protocol_v2.enabled"
+	attributeResetUnhealthy    = "target_health_state.unhealthy.connection_termination.enabled"
+	attributeUnhealthyDraining = "target_health_state.unhealthy.draining_interval_seconds"
 
 	maxDeregistrationDelay = time.Hour
 	maxUnhealthyDraining   = 100 * time.Hour
@@ -68,6 +72,20 @@ type healthCheck struct {
 
 func (d *design) healthCheck() healthCheck {
 	return healthCheck{Probe: d.Probe, protocol: elbtypes.ProtocolEnumHttp, timeout: probeTimeout, matcher: "200-399"}
+}
+
+// hears reports whether the check fails when the agent answers 503 on port.
+func (c healthCheck) hears(port int32) bool {
+	if c.protocol != elbtypes.ProtocolEnumHttp || c.Port != port {
+		return false
+	}
+	for codes := range strings.SplitSeq(c.matcher, ",") {
+		// Codes have three digits, so they sort as text.
+		if from, to, _ := strings.Cut(codes, "-"); from <= "503" && "503" <= cmp.Or(to, from) {
+			return false
+		}
+	}
+	return c.Path != "/livez" && c.Path != "/readyz"
 }
 
 func (p propagation) timing(probe healthprobe.Probe) providers.Timing {

@@ -19,7 +19,15 @@ type layout struct {
 	// probeIsNodePort is known only to Ensure. Without it, a probe port outside
 	// the default range gets a rule of its own.
 	probeIsNodePort bool
+	// zones is how many the balancer is in, or zero if that is not known.
+	zones int
+	// skipNodeRules leaves the nodes' security groups to the user.
+	skipNodeRules bool
+	// boundProbePort is the Service's probe port if the groups are the user's, and else zero.
+	boundProbePort int32
 }
+
+func (l *layout) isBound() bool { return l.boundProbePort != 0 }
 
 func (l *layout) nodeNeeds() nodeNeeds {
 	needs := nodeNeeds{probeIsNodePort: l.probeIsNodePort}
@@ -36,8 +44,11 @@ type balancerState struct {
 	kept bool
 	// history belongs to Ensure and Delete, which never overlap.
 	history history
-	// writing orders calls of SetTargets. Ensure never takes it.
-	writing sync.Mutex
+	// writing orders calls of SetTargets. Ensure and Delete take it only to leave a user's group.
+	writing callLock
+	// unbound holds the user's groups that were left, which a call of SetTargets
+	// with an older layout must not fill again. writing guards it.
+	unbound map[binding]bool
 	// held is keyed by the ARN of a target group that is full, or by nodeRulesKey.
 	held pace.Holdoffs[string]
 
@@ -123,27 +134,6 @@ func (p *provider) withLayout(ctx context.Context, owner providers.Owner, use fu
 		return providers.ErrNotFound
 	}
 	return use(state, l)
-}
-
-// readLayout returns nil if there is no balancer.
-func (p *provider) readLayout(ctx context.Context, owner providers.Owner) (*layout, error) {
-	name, want := p.cluster.balancerName(owner), p.cluster.tags(owner)
-	b, err := p.account.ownBalancer(ctx, name, want)
-	if b == nil {
-		return nil, err
-	}
-	groups, err := p.account.ownTargetGroups(ctx, b.arn, name, want)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.account.readAttributes(ctx, groups); err != nil {
-		return nil, err
-	}
-	have, err := p.account.balancerAttributes(ctx, b.arn)
-	if err != nil {
-		return nil, err
-	}
-	return &layout{groups: groups, crossZone: have[attributeCrossZone] == "true"}, nil
 }
 
 // readMembers reads a group's targets, and brings its membership up to date.

@@ -57,6 +57,9 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 		if err != nil || len(l.groups) == 0 {
 			return explain(err)
 		}
+		if l.skipNodeRules {
+			return failed.err()
+		}
 		// The rules come last so that no removal waits for EC2. A new target
 		// takes far longer to register than a rule takes to apply.
 		registered := maps.Clone(wanted)
@@ -71,6 +74,9 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 
 	var changes []*targetChange
 	for _, g := range l.groups {
+		if state.unbound[g.binding()] {
+			continue
+		}
 		members, err := p.knownMembers(ctx, state, g)
 		if err != nil {
 			return nil, err
