@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/lameduck-lb/lameduck/internal/detour"
 )
 
 const (
@@ -36,8 +39,11 @@ type account struct {
 }
 
 func connect(ctx context.Context, config Config) (*account, error) {
-	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(config.region), sdkconfig.WithAppID("lameduck"),
-		sdkconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(attemptTimeout)))
+	var client aws.HTTPClient = awshttp.NewBuildableClient().WithTimeout(attemptTimeout)
+	if transport := detour.From(ctx); transport != nil {
+		client = &http.Client{Transport: transport, Timeout: attemptTimeout}
+	}
+	sdk, err := sdkconfig.LoadDefaultConfig(ctx, sdkconfig.WithRegion(config.region), sdkconfig.WithAppID("lameduck"), sdkconfig.WithHTTPClient(client))
 	if err != nil {
 		return nil, fmt.Errorf("loading the AWS SDK's settings from the environment and shared files: %w", err)
 	}
