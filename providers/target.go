@@ -67,6 +67,9 @@ type Observation struct {
 // Zero means no limit.
 type Capacity struct {
 	Total, PerZone int
+	// Shared means that other balancers' targets count against the same limit,
+	// so that all must choose the same nodes.
+	Shared bool
 }
 
 // Timing is how long a balancer takes, at most, to react.

@@ -87,6 +87,7 @@ func tolerate(cloud Cloud, meaning string, names ...string) {
 		register(Declaration{Name: name, Clouds: []Cloud{cloud}, Meaning: meaning, typeName: "Anything"})
 	}
 }
+
 var cloudNames = map[Cloud]string{AWS: "AWS", GCP: "Google Cloud", Azure: "Azure", DrainOnly: "drain-only mode"}
 
 func cloudList(clouds []Cloud) string {
