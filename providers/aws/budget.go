@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/aws/smithy-go/middleware"
 
@@ -16,6 +17,17 @@ type budget struct {
 	ec2Reads, ec2Rules, ec2Writes                       *pace.Bucket
 }
 
+const (
+	elbReadsPerSecond = 10
+	// restShare is the part of those that following healthy targets may take.
+	restShare = 0.05
+)
+
+// restInterval is how long the budget for reads at rest takes to earn so many.
+func restInterval(reads, percent int) time.Duration {
+	return time.Duration(float64(reads) / (restShare * elbReadsPerSecond * float64(percent) / 100) * float64(time.Second))
+}
+
 func newBudget(percent int) *budget {
 	scale := float64(percent) / 100
 	sized := func(burst, perSecond, reserve float64, urgent pace.Priority) *pace.Bucket {
@@ -23,9 +35,10 @@ func newBudget(percent int) *budget {
 	}
 	return &budget{
 		// The reserve lets target changes spend their own whole burst at any moment.
-		elbAll:     sized(40, 10, 20, pace.AddingTargets),
-		elbReads:   sized(40, 10, 0, pace.AddingTargets),
-		elbTargets: sized(20, 4, 0, pace.RemovingTargets),
+		elbAll:   sized(40, 10, 20, pace.AddingTargets),
+		elbReads: sized(40, elbReadsPerSecond, 0, pace.AddingTargets),
+		// One of AWS's 20 is left over, since calls do not reach it as evenly as they leave.
+		elbTargets: sized(19, 4, 0, pace.RemovingTargets),
 		elbWrites:  sized(20, 3, 0, pace.AddingTargets),
 		elbCreates: sized(10, 0.2, 0, pace.AddingTargets),
 		ec2Reads:   sized(100, 20, 0, pace.AddingTargets),

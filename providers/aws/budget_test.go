@@ -40,7 +40,7 @@ func TestTheBudgetMatchesAWSsBuckets(t *testing.T) {
 	}{
 		{"CreateLoadBalancer", 100, 12, 10 * time.Second},
 		{"CreateListener", 100, 50, 10 * time.Second},
-		{"RegisterTargets", 100, 60, 10 * time.Second},
+		{"RegisterTargets", 100, 59, 10 * time.Second},
 		{"DescribeTags", 100, 120, 10 * time.Second},
 		{"DescribeTags", 50, 60, 10 * time.Second},
 		{"DescribeTags", 1, 2, 10 * time.Second},
@@ -58,7 +58,7 @@ func TestRemovalsGoAheadOfABacklog(t *testing.T) {
 		b, removing := newBudget(100), pace.WithPriority(t.Context(), pace.RemovingTargets)
 		go spend(t.Context(), b, "DescribeTags", 1000)
 		time.Sleep(10 * time.Second)
-		if took := spend(removing, b, "DeregisterTargets", 20); took != 0 {
+		if took := spend(removing, b, "DeregisterTargets", 19); took != 0 {
 			t.Errorf("behind reads, a burst of removals took %v", took)
 		}
 		go spend(pace.WithPriority(t.Context(), pace.AddingTargets), b, "RegisterTargets", 1000)

@@ -25,6 +25,8 @@ import (
 )
 
 const (
+	// idleConnections spares each round of a removal its handshakes. The SDK would keep 10.
+	idleConnections = 128
 	maxAttempts     = 3
 	maxRetryBackoff = 5 * time.Second
 	attemptTimeout  = 20 * time.Second
@@ -39,7 +41,9 @@ type account struct {
 }
 
 func connect(ctx context.Context, config Config) (*account, error) {
-	var client aws.HTTPClient = awshttp.NewBuildableClient().WithTimeout(attemptTimeout)
+	var client aws.HTTPClient = awshttp.NewBuildableClient().WithTimeout(attemptTimeout).WithTransportOptions(func(t *http.Transport) {
+		t.MaxIdleConns, t.MaxIdleConnsPerHost = 2*idleConnections, idleConnections
+	})
 	if transport := detour.From(ctx); transport != nil {
 		client = &http.Client{Transport: transport, Timeout: attemptTimeout}
 	}

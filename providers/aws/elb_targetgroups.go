@@ -166,25 +166,25 @@ func (a *account) setTargetGroupAttributes(ctx context.Context, arn string, want
 }
 
 func (a *account) targetHealth(ctx context.Context, g targetGroup) ([]targetHealth, error) {
-	out, err := a.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: &g.arn})
+	reply := &healthReply{port: g.nodePort}
+	out, err := a.elb.DescribeTargetHealth(ctx, &elb.DescribeTargetHealthInput{TargetGroupArn: &g.arn}, elb.WithAPIOptions(reply.intercept))
 	if err != nil {
 		return nil, err
 	}
-	var targets []targetHealth
+	targets := reply.targets
 	for _, d := range out.TargetHealthDescriptions {
-		if d.Target == nil || d.TargetHealth == nil || d.TargetHealth.Reason == elbtypes.TargetHealthReasonEnumNotRegistered {
+		if d.Target == nil || d.TargetHealth == nil {
 			continue
 		}
 		m := member{instance: providers.Instance(aws.ToString(d.Target.Id)), port: g.nodePort}
 		if d.Target.Port != nil {
 			m.port = *d.Target.Port
 		}
-		if g.bound && m.port != g.nodePort {
-			continue
-		}
 		targets = append(targets, targetHealth{member: m, state: d.TargetHealth.State, reason: d.TargetHealth.Reason})
 	}
-	return targets, nil
+	return slices.DeleteFunc(targets, func(t targetHealth) bool {
+		return t.reason == elbtypes.TargetHealthReasonEnumNotRegistered || g.bound && t.port != g.nodePort
+	}), nil
 }
 
 func (a *account) register(ctx context.Context, arn string, members []member) error {

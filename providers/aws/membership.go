@@ -2,6 +2,8 @@ package aws
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,12 +22,15 @@ type member struct {
 
 // membership is what we believe a target group holds, from our writes and from reads.
 type membership struct {
-	mu         sync.Mutex
-	known      bool
-	readAt     time.Time
-	registered map[member]bool
-	// unconfirmed holds the writes that no read has shown yet.
-	unconfirmed map[member]write
+	index *instanceIndex
+
+	mu     sync.Mutex
+	known  bool
+	readAt time.Time
+	// registered is keyed by port.
+	registered map[int32]instanceSet
+	// unconfirmed holds the writes that no read has shown yet. A member is in one at most.
+	unconfirmed []unconfirmedWrite
 }
 
 type write struct {
@@ -34,8 +39,14 @@ type write struct {
 	failed bool
 }
 
-func newMembership() *membership {
-	return &membership{registered: map[member]bool{}, unconfirmed: map[member]write{}}
+type unconfirmedWrite struct {
+	write
+	port      int32
+	instances instanceSet
+}
+
+func newMembership(index *instanceIndex) *membership {
+	return &membership{index: index, registered: map[int32]instanceSet{}}
 }
 
 func (m *membership) isKnown() bool {
@@ -44,78 +55,118 @@ func (m *membership) isKnown() bool {
 	return m.known
 }
 
+func (m *membership) byPort(members iter.Seq[member]) map[int32]instanceSet {
+	var ports []int32
+	for target := range members {
+		if !slices.Contains(ports, target.port) {
+			ports = append(ports, target.port)
+		}
+	}
+	sets := map[int32]instanceSet{}
+	for _, port := range ports {
+		sets[port] = m.index.setOf(func(yield func(providers.Instance) bool) {
+			for target := range members {
+				if target.port == port && !yield(target.instance) {
+					return
+				}
+			}
+		})
+	}
+	return sets
+}
+
 // read takes in what a read that began at startedAt returned, except where it may predate a write.
 func (m *membership) read(targets []targetHealth, startedAt time.Time) {
+	seen := m.byPort(func(yield func(member) bool) {
+		for _, t := range targets {
+			if !t.isLeaving() && !yield(t.member) {
+				return
+			}
+		}
+	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if startedAt.Before(m.readAt) {
 		return
 	}
-	seen := make(map[member]bool, len(targets))
-	for _, t := range targets {
-		if !t.isLeaving() {
-			seen[t.member] = true
+	var unconfirmed []unconfirmedWrite
+	for _, w := range m.unconfirmed {
+		age, believed := startedAt.Sub(w.endedAt), m.registered[w.port]
+		if age > 0 && !w.failed {
+			w.instances = w.instances.within(seen[w.port].unlike(believed))
+		}
+		if age <= readLag && !w.instances.isEmpty() {
+			seen[w.port] = seen[w.port].without(w.instances).with(believed.within(w.instances))
+			unconfirmed = append(unconfirmed, w)
 		}
 	}
-	for target, w := range m.unconfirmed {
-		age := startedAt.Sub(w.endedAt)
-		switch {
-		case age > readLag || (age > 0 && !w.failed && seen[target] == m.registered[target]):
-			delete(m.unconfirmed, target)
-		case m.registered[target]:
-			seen[target] = true
-		default:
-			delete(seen, target)
-		}
-	}
-	m.known, m.readAt, m.registered = true, startedAt, seen
+	m.known, m.readAt, m.registered, m.unconfirmed = true, startedAt, seen, unconfirmed
 }
 
 func (m *membership) wrote(targets []member, registered bool, w write) {
+	written := m.byPort(slices.Values(targets))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, target := range targets {
-		m.unconfirmed[target] = w
+	for port, instances := range written {
+		for i, earlier := range m.unconfirmed {
+			if earlier.port == port {
+				m.unconfirmed[i].instances = earlier.instances.without(instances)
+			}
+		}
+		m.unconfirmed = slices.DeleteFunc(m.unconfirmed, func(earlier unconfirmedWrite) bool { return earlier.instances.isEmpty() })
+		m.unconfirmed = append(m.unconfirmed, unconfirmedWrite{w, port, instances})
 		switch {
 		case w.failed:
 		case registered:
-			m.registered[target] = true
+			m.registered[port] = m.registered[port].with(instances)
 		default:
-			delete(m.registered, target)
+			m.registered[port] = m.registered[port].without(instances)
 		}
 	}
 }
 
-// changes returns what to write so that exactly the wanted instances are registered on port.
+// changes is changesFor the keys of a map.
 func (m *membership) changes(wanted map[providers.Instance]bool, port int32) (add, remove []member) {
+	return m.changesFor(m.index.setOf(maps.Keys(wanted)), port)
+}
+
+// changesFor returns what to write so that exactly the wanted instances are registered on port.
+func (m *membership) changesFor(wanted instanceSet, port int32) (add, remove []member) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	isWanted := func(target member) bool { return target.port == port && wanted[target.instance] }
-	for instance := range wanted {
-		if target := (member{instance, port}); !m.registered[target] || m.unconfirmed[target].failed {
-			add = append(add, target)
+	surely, maybe := m.registered[port], maps.Clone(m.registered)
+	for _, w := range m.unconfirmed {
+		if !w.failed {
+			continue
+		}
+		if maybe[w.port] = maybe[w.port].with(w.instances); w.port == port {
+			surely = surely.without(w.instances)
 		}
 	}
-	for target := range m.registered {
-		if !isWanted(target) {
-			remove = append(remove, target)
-		}
-	}
-	for target, w := range m.unconfirmed {
-		if w.failed && !m.registered[target] && !isWanted(target) {
-			remove = append(remove, target)
-		}
+	add = appendMembers(add, wanted.without(surely), port)
+	maybe[port] = maybe[port].without(wanted)
+	for at, instances := range maybe {
+		remove = appendMembers(remove, instances, at)
 	}
 	slices.SortFunc(add, member.compare)
 	slices.SortFunc(remove, member.compare)
 	return add, remove
 }
 
+func appendMembers(members []member, instances instanceSet, port int32) []member {
+	for instance := range instances.all() {
+		members = append(members, member{instance, port})
+	}
+	return members
+}
+
 func (m *membership) addInstancesTo(instances map[providers.Instance]bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for target := range m.registered {
-		instances[target.instance] = true
+	for _, registered := range m.registered {
+		for instance := range registered.all() {
+			instances[instance] = true
+		}
 	}
 }
 

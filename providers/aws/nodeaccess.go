@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -33,6 +34,9 @@ type nodeAccess struct {
 	backend   string
 	instances map[providers.Instance]instanceGroups
 	groups    map[string]securityGroup
+	// lastAsked and its groups save a walk, since most balancers have the same targets.
+	lastAsked  instanceSet
+	lastGroups [][]string
 }
 
 type instanceGroups struct {
@@ -65,6 +69,24 @@ func (n *nodeAccess) isOpen(instances map[providers.Instance]bool, needs nodeNee
 		return true
 	}
 	changes, known := n.changes(instances, needs)
+	return known && len(changes) == 0
+}
+
+// isOpenTo is isOpen for the hot path.
+func (n *nodeAccess) isOpenTo(instances instanceSet, needs nodeNeeds) bool {
+	if n.disabled {
+		return true
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !instances.unlike(n.lastAsked).isEmpty() {
+		sets, known := n.groupSetsLocked(instances.all())
+		if !known {
+			return false
+		}
+		n.lastAsked, n.lastGroups = instances, sets
+	}
+	changes, known := n.changesLocked(n.lastGroups, needs)
 	return known && len(changes) == 0
 }
 
@@ -142,7 +164,10 @@ func (n *nodeAccess) read(ctx context.Context, instances map[providers.Instance]
 		ids := slices.Sorted(slices.Values(found[providers.Instance(id)]))
 		n.instances[providers.Instance(id)] = instanceGroups{ids: strings.Join(ids, " "), readAt: now}
 	}
-	sets, _ := n.groupSetsLocked(instances)
+	if len(stale) > 0 {
+		n.lastAsked, n.lastGroups = instanceSet{}, nil
+	}
+	sets, _ := n.groupSetsLocked(maps.Keys(instances))
 	n.mu.Unlock()
 	ids := slices.Compact(slices.Sorted(slices.Values(slices.Concat(sets...))))
 	groups, err := n.account.securityGroups(ctx, "group-id", ids...)
@@ -162,7 +187,7 @@ func (n *nodeAccess) read(ctx context.Context, instances map[providers.Instance]
 }
 
 // groupSetsLocked returns each distinct combination of groups among the instances.
-func (n *nodeAccess) groupSetsLocked(instances map[providers.Instance]bool) (sets [][]string, known bool) {
+func (n *nodeAccess) groupSetsLocked(instances iter.Seq[providers.Instance]) (sets [][]string, known bool) {
 	distinct, known := map[string]bool{}, true
 	for instance := range instances {
 		i, found := n.instances[instance]
@@ -177,7 +202,13 @@ func (n *nodeAccess) groupSetsLocked(instances map[providers.Instance]bool) (set
 func (n *nodeAccess) changes(instances map[providers.Instance]bool, needs nodeNeeds) (changes []ruleChange, known bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	sets, known := n.groupSetsLocked(instances)
+	sets, instancesKnown := n.groupSetsLocked(maps.Keys(instances))
+	changes, known = n.changesLocked(sets, needs)
+	return changes, known && instancesKnown
+}
+
+func (n *nodeAccess) changesLocked(sets [][]string, needs nodeNeeds) (changes []ruleChange, known bool) {
+	known = true
 	for _, ids := range sets {
 		var groups []securityGroup
 		for _, id := range ids {

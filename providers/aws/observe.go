@@ -55,8 +55,12 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 		// Target groups outlive their balancer. A target in use shows, without
 		// another read, that it is still there.
 		provisioning := false
-		all := slices.Concat(byGroup...)
-		if !l.isBound() && !slices.ContainsFunc(all, func(t targetHealth) bool { return t.isInUse() && !t.isLeaving() }) {
+		count, inUse := 0, false
+		for _, targets := range byGroup {
+			count += len(targets)
+			inUse = inUse || slices.ContainsFunc(targets, func(t targetHealth) bool { return t.isInUse() && !t.isLeaving() })
+		}
+		if !l.isBound() && !inUse {
 			found, err := p.account.balancers(ctx, p.cluster.balancerName(owner))
 			if err != nil {
 				return err
@@ -68,18 +72,27 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 			provisioning = found[0].provisioning()
 		}
 		observation = l.observation(byGroup, provisioning, p.propagation)
-		l.describe(&observation, len(all), p.tuning)
+		l.describe(&observation, count, p.tuning)
+		observation.RestInterval = restInterval(max(len(l.groups), 1), p.ratePercent)
 		return nil
 	})
 	return observation, explain(err)
 }
 
 func (l *layout) observation(byGroup [][]targetHealth, provisioning bool, delays propagation) providers.Observation {
-	o := providers.Observation{Targets: map[providers.Instance]providers.Health{}}
+	size := 0
+	for _, targets := range byGroup {
+		size = max(size, len(targets))
+	}
+	o := providers.Observation{Targets: make(map[providers.Instance]providers.Health, size)}
 	groupsWith := map[providers.Instance]int{}
 	for i, g := range l.groups {
 		for _, t := range byGroup[i] {
-			if t.port == g.nodePort {
+			switch {
+			case t.port != g.nodePort:
+			case len(l.groups) == 1:
+				o.Targets[t.instance] = t.health(provisioning)
+			default:
 				groupsWith[t.instance]++
 				o.Targets[t.instance] = worse(o.Targets[t.instance], t.health(provisioning))
 			}

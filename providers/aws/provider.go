@@ -20,6 +20,7 @@ type provider struct {
 	cluster cluster
 	backend *backendGroup
 	nodes   *nodeAccess
+	index   instanceIndex
 	// refused holds the instances that AWS would not take as targets.
 	refused pace.Holdoffs[providers.Instance]
 
@@ -76,7 +77,7 @@ func (p *provider) keptState(owner providers.Owner) *balancerState {
 
 func (p *provider) stateLocked(owner providers.Owner) *balancerState {
 	if p.states[owner.UID] == nil {
-		p.states[owner.UID] = &balancerState{members: map[string]*membership{}}
+		p.states[owner.UID] = &balancerState{index: &p.index, members: map[string]*membership{}}
 	}
 	return p.states[owner.UID]
 }

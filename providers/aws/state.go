@@ -40,6 +40,7 @@ func (l *layout) nodeNeeds() nodeNeeds {
 
 // balancerState is what this process remembers of one balancer. Losing it costs only reads.
 type balancerState struct {
+	index *instanceIndex
 	// kept is guarded by the provider's lock.
 	kept bool
 	// history belongs to Ensure and Delete, which never overlap.
@@ -109,7 +110,7 @@ func (s *balancerState) membership(g targetGroup) *membership {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members[g.arn] == nil {
-		s.members[g.arn] = newMembership()
+		s.members[g.arn] = newMembership(s.index)
 	}
 	return s.members[g.arn]
 }

@@ -42,12 +42,13 @@ type targetChange struct {
 
 func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, targets []providers.Target) error {
 	// Deregistering is what drains a target, so a draining one is simply not wanted.
-	wanted := make(map[providers.Instance]bool, len(targets))
-	for _, target := range targets {
-		if !target.Draining {
-			wanted[target.Instance] = true
+	wanted := p.index.setOf(func(yield func(providers.Instance) bool) {
+		for i := range targets {
+			if !targets[i].Draining && !yield(targets[i].Instance) {
+				return
+			}
 		}
-	}
+	})
 	ctx = pace.WithPriority(ctx, pace.AddingTargets)
 	return p.withLayout(ctx, owner, func(state *balancerState, l *layout) error {
 		failed, err := p.setMembers(ctx, state, l, wanted)
@@ -62,13 +63,12 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 		}
 		// The rules come last so that no removal waits for EC2. A new target
 		// takes far longer to register than a rule takes to apply.
-		registered := maps.Clone(wanted)
-		maps.DeleteFunc(registered, func(instance providers.Instance, _ bool) bool { return failed[instance] != nil })
+		registered := wanted.without(p.index.setOf(maps.Keys(failed)))
 		return errors.Join(failed.err(), p.admitToNodes(ctx, state, l, registered))
 	})
 }
 
-func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layout, wanted map[providers.Instance]bool) (failures, error) {
+func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layout, wanted instanceSet) (failures, error) {
 	state.writing.Lock()
 	defer state.writing.Unlock()
 
@@ -81,7 +81,7 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 		if err != nil {
 			return nil, err
 		}
-		if add, remove := members.changes(wanted, g.nodePort); len(add)+len(remove) > 0 {
+		if add, remove := members.changesFor(wanted, g.nodePort); len(add)+len(remove) > 0 {
 			changes = append(changes, &targetChange{arn: g.arn, members: members, add: add, remove: remove, failed: failures{}})
 		}
 	}
@@ -202,13 +202,17 @@ func isolateInvalid(batch []member, call func([]member) error, invalid func(memb
 	return isolateInvalid(batch[len(batch)/2:], call, invalid)
 }
 
-func (p *provider) admitToNodes(ctx context.Context, state *balancerState, l *layout, instances map[providers.Instance]bool) error {
+func (p *provider) admitToNodes(ctx context.Context, state *balancerState, l *layout, registered instanceSet) error {
 	needs := l.nodeNeeds()
-	if p.nodes.isOpen(instances, needs) {
+	if p.nodes.isOpenTo(registered, needs) {
 		return nil
 	}
 	if err := state.held.Check(nodeRulesKey, time.Now()); err != nil {
 		return err
+	}
+	instances := map[providers.Instance]bool{}
+	for instance := range registered.all() {
+		instances[instance] = true
 	}
 	err := explain(p.nodes.open(ctx, instances, needs))
 	if err != nil {

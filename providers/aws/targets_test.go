@@ -20,7 +20,7 @@ var (
 
 func TestAReadOverridesAWriteOnlyOnceItCouldShowIt(t *testing.T) {
 	for age, believed := range map[time.Duration]bool{-time.Second: false, time.Second: false, readLag + time.Second: true} {
-		m := newMembership()
+		m := newMembership(&instanceIndex{})
 		m.wrote([]member{one}, true, write{endedAt: noon})
 		m.read(nil, noon.Add(age))
 		if add, _ := m.changes(map[providers.Instance]bool{one.instance: true}, one.port); (len(add) == 1) != believed {
@@ -31,7 +31,7 @@ func TestAReadOverridesAWriteOnlyOnceItCouldShowIt(t *testing.T) {
 
 func TestAFailedWriteIsMadeGoodInEitherDirection(t *testing.T) {
 	for _, registered := range []bool{true, false} {
-		m := newMembership()
+		m := newMembership(&instanceIndex{})
 		m.wrote([]member{one}, !registered, write{endedAt: noon})
 		m.wrote([]member{one}, registered, write{endedAt: noon, failed: true})
 		add, _ := m.changes(map[providers.Instance]bool{one.instance: true}, one.port)
