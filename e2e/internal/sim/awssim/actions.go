@@ -10,15 +10,17 @@ type action struct {
 const (
 	elbPaging = " Marker PageSize"
 	ec2Search = " Filter MaxResults NextToken"
+	tlsKeys   = " Certificates SslPolicy AlpnPolicy"
 	checkKeys = " HealthCheckEnabled HealthCheckProtocol HealthCheckPort HealthCheckPath HealthCheckIntervalSeconds" +
 		" HealthCheckTimeoutSeconds HealthyThresholdCount UnhealthyThresholdCount Matcher"
 )
 
 var actions = map[string]action{
-	"CreateLoadBalancer":             {(*Cloud).createBalancer, elbIntensive, "Name Type Scheme IpAddressType Subnets SubnetMappings SecurityGroups Tags"},
+	"CreateLoadBalancer":             {(*Cloud).createBalancer, elbIntensive, "Name Type Scheme IpAddressType Subnets SubnetMappings SecurityGroups Tags EnablePrefixForIpv6SourceNat"},
 	"DeleteLoadBalancer":             {(*Cloud).deleteBalancer, elbMutation, "LoadBalancerArn"},
 	"DescribeLoadBalancers":          {(*Cloud).describeBalancers, elbDescribe, "LoadBalancerArns Names" + elbPaging},
-	"SetSubnets":                     {(*Cloud).setSubnets, elbIntensive, "LoadBalancerArn Subnets SubnetMappings IpAddressType"},
+	"SetSubnets":                     {(*Cloud).setSubnets, elbIntensive, "LoadBalancerArn Subnets SubnetMappings IpAddressType EnablePrefixForIpv6SourceNat"},
+	"SetIpAddressType":               {(*Cloud).setIPAddressType, elbMutation, "LoadBalancerArn IpAddressType"},
 	"SetSecurityGroups":              {(*Cloud).setSecurityGroups, elbMutation, "LoadBalancerArn SecurityGroups"},
 	"DescribeLoadBalancerAttributes": {(*Cloud).describeBalancerAttributes, elbDescribe, "LoadBalancerArn"},
 	"ModifyLoadBalancerAttributes":   {(*Cloud).modifyBalancerAttributes, elbMutation, "LoadBalancerArn Attributes"},
@@ -30,10 +32,16 @@ var actions = map[string]action{
 	"DescribeTargetGroupAttributes": {(*Cloud).describeGroupAttributes, elbDescribe, "TargetGroupArn"},
 	"ModifyTargetGroupAttributes":   {(*Cloud).modifyGroupAttributes, elbMutation, "TargetGroupArn Attributes"},
 
-	"CreateListener":    {(*Cloud).createListener, elbMutation, "LoadBalancerArn Protocol Port DefaultActions Tags"},
-	"ModifyListener":    {(*Cloud).modifyListener, elbMutation, "ListenerArn Protocol Port DefaultActions"},
+	"CreateListener":    {(*Cloud).createListener, elbMutation, "LoadBalancerArn Protocol Port DefaultActions Tags" + tlsKeys},
+	"ModifyListener":    {(*Cloud).modifyListener, elbMutation, "ListenerArn Protocol Port DefaultActions" + tlsKeys},
 	"DeleteListener":    {(*Cloud).deleteListener, elbMutation, "ListenerArn"},
 	"DescribeListeners": {(*Cloud).describeListeners, elbDescribe, "LoadBalancerArn ListenerArns" + elbPaging},
+
+	"DescribeListenerAttributes":   {(*Cloud).describeListenerAttributes, elbDescribe, "ListenerArn"},
+	"ModifyListenerAttributes":     {(*Cloud).modifyListenerAttributes, elbMutation, "ListenerArn Attributes"},
+	"AddListenerCertificates":      {(*Cloud).addListenerCertificates, elbMutation, "ListenerArn Certificates"},
+	"RemoveListenerCertificates":   {(*Cloud).removeListenerCertificates, elbMutation, "ListenerArn Certificates"},
+	"DescribeListenerCertificates": {(*Cloud).describeListenerCertificates, elbDescribe, "ListenerArn" + elbPaging},
 
 	"RegisterTargets":      {(*Cloud).registerTargets, elbRegistration, "TargetGroupArn Targets"},
 	"DeregisterTargets":    {(*Cloud).deregisterTargets, elbRegistration, "TargetGroupArn Targets"},
@@ -50,10 +58,16 @@ var actions = map[string]action{
 	"DescribeAvailabilityZones": {(*Cloud).describeZones, ec2Describe, "ZoneName ZoneId AllAvailabilityZones Filter"},
 	"DescribeSecurityGroups":    {(*Cloud).describeSecurityGroups, ec2Describe, "GroupId" + ec2Search},
 
+	"AllocateAddress":   {(*Cloud).allocateAddress, ec2Mutation, "Domain TagSpecification"},
+	"ReleaseAddress":    {(*Cloud).releaseAddress, ec2Mutation, "AllocationId"},
+	"DescribeAddresses": {(*Cloud).describeAddresses, ec2Describe, "AllocationId Filter"},
+
 	"CreateSecurityGroup":           {(*Cloud).createSecurityGroup, ec2Mutation, "GroupName GroupDescription VpcId TagSpecification"},
 	"DeleteSecurityGroup":           {(*Cloud).deleteSecurityGroup, ec2Mutation, "GroupId"},
-	"AuthorizeSecurityGroupIngress": {(*Cloud).authorizeIngress, ec2Ingress, "GroupId IpPermissions"},
-	"RevokeSecurityGroupIngress":    {(*Cloud).revokeIngress, ec2Ingress, "GroupId IpPermissions"},
+	"AuthorizeSecurityGroupIngress": {inbound.authorize, ec2Ingress, "GroupId IpPermissions"},
+	"RevokeSecurityGroupIngress":    {inbound.revoke, ec2Ingress, "GroupId IpPermissions"},
+	"AuthorizeSecurityGroupEgress":  {outbound.authorize, ec2Mutation, "GroupId IpPermissions"},
+	"RevokeSecurityGroupEgress":     {outbound.revoke, ec2Mutation, "GroupId IpPermissions"},
 	"CreateTags":                    {(*Cloud).createTags, ec2Mutation, "ResourceId Tag"},
 	"DeleteTags":                    {(*Cloud).deleteTags, ec2Mutation, "ResourceId Tag"},
 }

@@ -1,7 +1,6 @@
 package awssim
 
 import (
-	"encoding/xml"
 	"errors"
 	"net/http"
 	"regexp"
@@ -65,7 +64,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/xml")
 	w.WriteHeader(status)
-	_ = xml.NewEncoder(w).Encode(body) // It fails only if the caller has hung up.
+	body.writeTo(w)
 }
 
 func (c *Cloud) call(svc *service, authorization string, p params) (elements, error) {
@@ -96,7 +95,7 @@ func (c *Cloud) call(svc *service, authorization string, p params) (elements, er
 	}
 	// Ignoring a parameter would let a caller believe that it had an effect.
 	allowed := strings.Fields("Action Version " + action.parameters)
-	for _, key := range sortedKeys(p.form) {
+	for key := range p.form {
 		if top, _, _ := strings.Cut(key, "."); !slices.Contains(allowed, top) {
 			return nil, refuse(svc.badParameter, "The parameter %s of %s is unknown or not simulated", top, name)
 		}
@@ -123,9 +122,9 @@ const requestID = "00000000-0000-4000-8000-000000000000"
 func (s *service) response(action string, result elements) element {
 	body := parent(action+"Response", parent(action+"Result", result...), parent("ResponseMetadata", text("RequestId", requestID)))
 	if s == ec2Service {
-		body.Children = append(elements{text("requestId", requestID)}, result...)
+		body.children = append(elements{text("requestId", requestID)}, result...)
 	}
-	body.XMLName.Space = s.namespace
+	body.namespace = s.namespace
 	return body
 }
 

@@ -55,6 +55,8 @@ func TestEachBucketAllowsItsBurst(t *testing.T) {
 	equal(t, "balancer creations", burst("Throttling", func() string { return code(a.elb.CreateLoadBalancer(ctx, input)) }), 10)
 	equal(t, "what ELB has left for reads", burst("Throttling", func() string { return code(a.elb.DescribeLoadBalancers(ctx, nil)) }), 10)
 	equal(t, "unfiltered EC2 reads", burst("RequestLimitExceeded", func() string { return code(a.ec2.DescribeVpcs(ctx, nil)) }), 50)
+	a.SetRateLimitPercent(150)
+	equal(t, "registrations under a higher limit", burst("Throttling", func() string { return a.register(missing, "i-00000000") }), 30)
 }
 
 func TestInjectedFaultsHaveNoEffectAndAreCounted(t *testing.T) {

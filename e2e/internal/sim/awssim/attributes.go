@@ -8,7 +8,10 @@ import (
 	"strings"
 )
 
-// The attributes that change what the simulator does.
+// LogBucket is the account's only S3 bucket, to which balancers may write access logs.
+const LogBucket = "simulated-access-logs"
+
+// The attributes that the simulator acts on or checks.
 const (
 	deletionProtection    = "deletion_protection.enabled"
 	crossZone             = "load_balancing.cross_zone.enabled"
@@ -20,6 +23,11 @@ const (
 	preserveClientIP      = "preserve_client_ip.enabled"
 	proxyProtocol         = "proxy_protocol_v2.enabled"
 	stickiness            = "stickiness.enabled"
+	idleTimeout           = "tcp.idle_timeout.seconds"
+	denyInternetIPv6      = "ipv6.deny_all_igw_traffic"
+	secondaryIPs          = "secondary_ips.auto_assigned.per_subnet"
+	logBucket             = "access_logs.s3.bucket"
+	logPrefix             = "access_logs.s3.prefix"
 	dnsMinimum            = "target_group_health.dns_failover.minimum_healthy_targets."
 	routingMinimum        = "target_group_health.unhealthy_state_routing.minimum_healthy_targets."
 
@@ -54,15 +62,20 @@ func between(low, high int, words ...string) func(string) bool {
 
 func anyText(string) bool { return true }
 
+func validLogPrefix(v string) bool {
+	return !strings.HasPrefix(v, "/") && !strings.HasSuffix(v, "/") && !strings.Contains(v, "AWSLogs")
+}
+
 var boolean = oneOf("true", "false")
 
 var balancerAttributes = map[string]attribute{
 	deletionProtection:           {"false", boolean},
 	crossZone:                    {"false", boolean},
 	"access_logs.s3.enabled":     {"false", boolean},
-	"access_logs.s3.bucket":      {"", anyText},
-	"access_logs.s3.prefix":      {"", anyText},
-	"ipv6.deny_all_igw_traffic":  {"false", boolean},
+	logBucket:                    {"", anyText},
+	logPrefix:                    {"", validLogPrefix},
+	denyInternetIPv6:             {"false", boolean},
+	secondaryIPs:                 {"0", between(0, 7)},
 	"zonal_shift.config.enabled": {"false", boolean},
 	"dns_record.client_routing_policy": {"any_availability_zone",
 		oneOf("any_availability_zone", "availability_zone_affinity", "partial_availability_zone_affinity")},
@@ -83,6 +96,8 @@ var groupAttributes = map[string]attribute{
 	routingMinimum + "count":      {"1", between(1, math.MaxInt32)},
 	routingMinimum + "percentage": {"off", between(1, 100, "off")},
 }
+
+var listenerAttributes = map[string]attribute{idleTimeout: {"350", between(60, 6000)}}
 
 func defaultsOf(known map[string]attribute) attributes {
 	defaults := attributes{}
@@ -115,7 +130,7 @@ func (a attributes) modified(p params, known map[string]attribute) (attributes, 
 }
 
 func (c *Cloud) describeBalancerAttributes(p params) (elements, error) {
-	b, err := c.balancer(p.get("LoadBalancerArn"))
+	b, err := c.balancers.find(p.get("LoadBalancerArn"))
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +138,7 @@ func (c *Cloud) describeBalancerAttributes(p params) (elements, error) {
 }
 
 func (c *Cloud) modifyBalancerAttributes(p params) (elements, error) {
-	b, err := c.balancer(p.get("LoadBalancerArn"))
+	b, err := c.balancers.find(p.get("LoadBalancerArn"))
 	if err != nil {
 		return nil, err
 	}
@@ -131,8 +146,13 @@ func (c *Cloud) modifyBalancerAttributes(p params) (elements, error) {
 	if err != nil {
 		return nil, err
 	}
-	if next.on("access_logs.s3.enabled") && next["access_logs.s3.bucket"] == "" {
-		return nil, invalid("The value of 'access_logs.s3.bucket' cannot be empty")
+	switch logging := next.on("access_logs.s3.enabled"); {
+	case logging && next[logBucket] == "":
+		return nil, invalid("The value of '%s' cannot be empty", logBucket)
+	case logging && next[logBucket] != LogBucket:
+		return nil, misconfigured("Access Denied for bucket: %s. Please check S3bucket permission", next[logBucket])
+	case next.number(secondaryIPs) < b.attributes.number(secondaryIPs):
+		return nil, invalid("The value of '%s' cannot be decreased", secondaryIPs)
 	}
 	b.attributes = next
 	return elements{pairs("Attributes", next)}, nil
@@ -158,8 +178,11 @@ func (c *Cloud) modifyGroupAttributes(p params) (elements, error) {
 	for _, change := range p.structs("Attributes.member") {
 		key := change.get("Key")
 		if g.carriesUDP() && (strings.HasPrefix(key, unhealthyPrefix) || !next.on(preserveClientIP) && key == preserveClientIP) {
-			return nil, refuse("InvalidConfigurationRequest", "Attribute '%s' cannot be set on a %s target group", key, g.protocol)
+			return nil, misconfigured("Attribute '%s' cannot be set on a %s target group", key, g.protocol)
 		}
+	}
+	if next.on(stickiness) && g.meetsTLS() {
+		return nil, errStickyTLS
 	}
 	if next.on(resetUnhealthy) && next.number(unhealthyDrainSeconds) > 0 {
 		return nil, invalid("'%s' can be set only when '%s' is false", unhealthyDrainSeconds, resetUnhealthy)
@@ -170,5 +193,35 @@ func (c *Cloud) modifyGroupAttributes(p params) (elements, error) {
 		}
 	}
 	g.attributes = next
+	return elements{pairs("Attributes", next)}, nil
+}
+
+// listenerWithAttributes finds a listener of one of the protocols that have any.
+func (c *Cloud) listenerWithAttributes(p params) (*listener, error) {
+	l, err := c.listeners.find(p.get("ListenerArn"))
+	if err == nil && l.protocol != "TCP" && l.protocol != "TCP_UDP" {
+		return nil, misconfigured("Listener attributes are not supported for %s listeners", l.protocol)
+	}
+	return l, err
+}
+
+func (c *Cloud) describeListenerAttributes(p params) (elements, error) {
+	l, err := c.listenerWithAttributes(p)
+	if err != nil {
+		return nil, err
+	}
+	return elements{pairs("Attributes", l.attributes)}, nil
+}
+
+func (c *Cloud) modifyListenerAttributes(p params) (elements, error) {
+	l, err := c.listenerWithAttributes(p)
+	if err != nil {
+		return nil, err
+	}
+	next, err := l.attributes.modified(p, listenerAttributes)
+	if err != nil {
+		return nil, err
+	}
+	l.attributes = next
 	return elements{pairs("Attributes", next)}, nil
 }

@@ -7,6 +7,7 @@ package awssim
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -59,32 +60,48 @@ type Options struct {
 	PageSize int
 	// NoTaggedSubnets leaves the kubernetes.io/role/ tags off every subnet.
 	NoTaggedSubnets bool
+	// IPv6 gives the VPC and every subnet an IPv6 block, and each machine a
+	// primary IPv6 address. The data plane stays IPv4.
+	IPv6 bool
+	// Unprobed is for accounts with millions of targets. Each one is healthy
+	// from the end of its registration, whatever becomes of its machine or the
+	// security groups. It excludes Network.
+	Unprobed bool
 }
 
 // Quotas are the account's limits. A zero field means AWS's default.
 type Quotas struct {
-	LoadBalancers         int
-	TargetGroups          int
-	ListenersPerBalancer  int
-	TargetsPerGroup       int
-	TargetsPerBalancer    int
-	TargetsPerZone        int
-	TargetsWithCrossZone  int
-	SecurityGroups        int
-	RulesPerSecurityGroup int
+	LoadBalancers           int
+	TargetGroups            int
+	ListenersPerBalancer    int
+	TargetsPerGroup         int
+	TargetsPerBalancer      int
+	TargetsPerZone          int
+	TargetsWithCrossZone    int
+	SecurityGroups          int
+	RulesPerSecurityGroup   int
+	ElasticIPs              int
+	CertificatesPerBalancer int
 }
+
+const unlimited = math.MaxInt32
+
+// NoQuotas lifts every quota.
+var NoQuotas = Quotas{unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited, unlimited}
 
 func (q Quotas) withDefaults() Quotas {
 	return Quotas{
-		LoadBalancers:         cmp.Or(q.LoadBalancers, 50),
-		TargetGroups:          cmp.Or(q.TargetGroups, 3000),
-		ListenersPerBalancer:  cmp.Or(q.ListenersPerBalancer, 50),
-		TargetsPerGroup:       cmp.Or(q.TargetsPerGroup, 1000),
-		TargetsPerBalancer:    cmp.Or(q.TargetsPerBalancer, 3000),
-		TargetsPerZone:        cmp.Or(q.TargetsPerZone, 500),
-		TargetsWithCrossZone:  cmp.Or(q.TargetsWithCrossZone, 500),
-		SecurityGroups:        cmp.Or(q.SecurityGroups, 2500),
-		RulesPerSecurityGroup: cmp.Or(q.RulesPerSecurityGroup, 60),
+		LoadBalancers:           cmp.Or(q.LoadBalancers, 50),
+		TargetGroups:            cmp.Or(q.TargetGroups, 3000),
+		ListenersPerBalancer:    cmp.Or(q.ListenersPerBalancer, 50),
+		TargetsPerGroup:         cmp.Or(q.TargetsPerGroup, 1000),
+		TargetsPerBalancer:      cmp.Or(q.TargetsPerBalancer, 3000),
+		TargetsPerZone:          cmp.Or(q.TargetsPerZone, 500),
+		TargetsWithCrossZone:    cmp.Or(q.TargetsWithCrossZone, 500),
+		SecurityGroups:          cmp.Or(q.SecurityGroups, 2500),
+		RulesPerSecurityGroup:   cmp.Or(q.RulesPerSecurityGroup, 60),
+		ElasticIPs:              cmp.Or(q.ElasticIPs, 5),
+		CertificatesPerBalancer: cmp.Or(q.CertificatesPerBalancer, 25),
 	}
 }
 
@@ -103,10 +120,16 @@ type Cloud struct {
 	subnets        map[string]*subnet
 	machines       map[string]*machine // by instance ID
 	nodes          map[string]*machine // each node's newest machine
+	fleet          []*machine          // in the order of their launch
+	stopped        []*machine          // those not yet replaced
 	securityGroups map[string]*securityGroup
-	balancers      map[string]*balancer // by ARN, as are the next two
-	listeners      map[string]*listener
-	targetGroups   map[string]*targetGroup
+	elasticIPs     map[string]*elasticIP
+	certificates   map[string]*certificate
+	balancers      registry[balancer]
+	listeners      registry[listener]
+	targetGroups   registry[targetGroup]
+	// touched holds the groups that the next advance must look at.
+	touched []*targetGroup
 
 	public, private simkit.AddressPool
 	tokens          map[string]metadataToken
@@ -122,6 +145,9 @@ var _ sim.Cloud = (*Cloud)(nil)
 
 // New returns an account with a VPC and no machines.
 func New(options Options) *Cloud {
+	if options.Unprobed && options.Network != nil {
+		panic("awssim: an account with a Network cannot be Unprobed")
+	}
 	options.Timing = cmp.Or(options.Timing, sim.Fast)
 	options.PageSize = cmp.Or(options.PageSize, 5)
 	options.Quotas = options.Quotas.withDefaults()
@@ -131,23 +157,25 @@ func New(options Options) *Cloud {
 		delays:         delaysFor(options.Timing),
 		random:         rand.New(rand.NewPCG(options.Seed, 0)),
 		vpcTags:        tags{},
-		subnets:        initialSubnets(!options.NoTaggedSubnets),
+		subnets:        initialSubnets(options),
 		machines:       map[string]*machine{},
 		nodes:          map[string]*machine{},
-		securityGroups: map[string]*securityGroup{NodeSecurityGroup: nodeSecurityGroup(options.Cluster)},
-		balancers:      map[string]*balancer{},
-		listeners:      map[string]*listener{},
-		targetGroups:   map[string]*targetGroup{},
+		securityGroups: map[string]*securityGroup{NodeSecurityGroup: nodeSecurityGroup(options)},
+		certificates:   initialCertificates(),
+		balancers:      newRegistry[balancer]("loadbalancer", "LoadBalancerNotFound"),
+		listeners:      newRegistry[listener]("listener", "ListenerNotFound"),
+		targetGroups:   newRegistry[targetGroup]("targetgroup", "TargetGroupNotFound"),
 		public:         simkit.AddressPool{Prefix: netip.MustParsePrefix("198.18.0.0/16")},
 		private:        simkit.AddressPool{Prefix: netip.MustParsePrefix("172.31.128.0/17")},
 		tokens:         map[string]metadataToken{},
-		buckets:        newBuckets(),
+		buckets:        newBuckets(100),
 		calls:          map[string]int{},
 		denied:         map[string]bool{},
 	}
 	if network := options.Network; network != nil {
 		c.public.Prefix, c.private.Prefix = network.Public.Masked(), network.Private.Masked()
 	}
+	c.elasticIPs = initialElasticIPs(&c.public)
 	return c
 }
 

@@ -211,12 +211,19 @@ func TestRootAnInternalBalancerServesClientsAndNodes(t *testing.T) {
 
 func TestRootAPublicBalancerInPrivateSubnetsIsUnreachable(t *testing.T) {
 	inRouter(t, "TCP", func(top *topology) {
-		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("private-*")}))
-		top.Address = top.Report().LoadBalancers[0].Address + ":80"
+		moveTo := func(subnet string) {
+			for _, name := range []string{"public-*b", subnet} {
+				input := &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets(name)}
+				simtest.Eventually(t, "the balancer is in "+name, func() bool { return code(top.elb.SetSubnets(t.Context(), input)) == "" })
+			}
+			top.Address = top.Report().LoadBalancers[0].Address + ":80"
+			top.awaitStates(sim.Healthy, sim.Healthy)
+		}
+		top.SetRateLimitPercent(10000)
+		moveTo("private-*a")
 		top.awaitProbes(top.node1, 2)
-		equal(t, "in private subnets", top.AskAfresh("tcp"), "silence")
-		must(top.elb.SetSubnets(t.Context(), &elb.SetSubnetsInput{LoadBalancerArn: top.balancer, Subnets: top.subnets("public-*")}))
-		top.Address = top.Report().LoadBalancers[0].Address + ":80"
+		equal(t, "in a private subnet", top.AskAfresh("tcp"), "silence")
+		moveTo("public-*a")
 		top.AwaitServers("tcp", "node1", "node2")
 	})
 }

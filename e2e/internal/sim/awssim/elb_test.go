@@ -226,3 +226,14 @@ func TestQuotasAreEnforced(t *testing.T) {
 	a.ok(a.deregister(s.group, one))
 	equal(t, "after making room", a.register(second, one, two), "")
 }
+
+func TestAccessLogsNeedABucketThatTakesThem(t *testing.T) {
+	a := newAccount(t, awssim.Options{})
+	s := a.stack("web", "TCP")
+	enableWith := func(bucket string) string {
+		a.ok(a.setBalancerAttribute(s.balancer, "access_logs.s3.bucket", bucket))
+		return a.setBalancerAttribute(s.balancer, "access_logs.s3.enabled", "true")
+	}
+	equal(t, "codes", []string{enableWith(""), enableWith("other"), enableWith(awssim.LogBucket)}, []string{"ValidationError", "InvalidConfigurationRequest", ""})
+	equal(t, "a prefix with a slash", a.setBalancerAttribute(s.balancer, "access_logs.s3.prefix", "logs/"), "ValidationError")
+}

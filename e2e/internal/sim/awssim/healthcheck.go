@@ -32,8 +32,8 @@ func (h healthCheck) modified(p params) (healthCheck, error) {
 	var errs [4]error
 	h.interval, errs[0] = p.integer("HealthCheckIntervalSeconds", h.interval, 5, 300)
 	h.timeout, errs[1] = p.integer("HealthCheckTimeoutSeconds", cmp.Or(h.timeout, defaultTimeout), 2, 120)
-	h.thresholds.healthy, errs[2] = p.integer("HealthyThresholdCount", h.thresholds.healthy, 2, 10)
-	h.thresholds.unhealthy, errs[3] = p.integer("UnhealthyThresholdCount", h.thresholds.unhealthy, 2, 10)
+	h.thresholds.healthy, errs[2] = p.integer("HealthyThresholdCount", h.thresholds.healthy, 2, maxThreshold)
+	h.thresholds.unhealthy, errs[3] = p.integer("UnhealthyThresholdCount", h.thresholds.unhealthy, 2, maxThreshold)
 	switch err := errors.Join(errs[:]...); {
 	case err != nil:
 		return h, err

@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
@@ -12,6 +13,8 @@ import (
 const (
 	probers = 4
 	quorum  = 3
+	// maxThreshold is the longest streak that a health check can ask for.
+	maxThreshold = 10
 )
 
 type health int
@@ -131,6 +134,21 @@ func (l *lifecycle) observe(now time.Time, prober int, passed bool, limits thres
 	}
 	l.detected = verdict
 	l.routed.set(now.Add(propagation()), verdict)
+}
+
+// unanimous reports whether every prober has seen this result often enough for any threshold.
+func (l *lifecycle) unanimous(passed bool) bool {
+	if passed {
+		return slices.Min(l.streaks[:]) >= maxThreshold
+	}
+	return slices.Max(l.streaks[:]) <= -maxThreshold
+}
+
+// clone shares nothing with l.
+func (l *lifecycle) clone() lifecycle {
+	clone := *l
+	clone.member.pending, clone.routed.pending = slices.Clone(l.member.pending), slices.Clone(l.routed.pending)
+	return clone
 }
 
 // propagate lets the data plane catch up.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const (
@@ -17,7 +15,10 @@ const (
 )
 
 // transports holds what each listener or target group protocol carries.
-var transports = map[string][]string{"TCP": {tcp}, "UDP": {udp}, "TCP_UDP": {tcp, udp}}
+var transports = map[string][]string{"TCP": {tcp}, "TLS": {tcp}, "UDP": {udp}, "TCP_UDP": {tcp, udp}}
+
+// groupProtocols holds the protocols of the groups that each kind of listener can forward to.
+var groupProtocols = map[string][]string{"TCP": {"TCP", "TCP_UDP"}, "TLS": {"TCP", "TLS"}, "UDP": {"UDP", "TCP_UDP"}, "TCP_UDP": {"TCP_UDP"}}
 
 type listener struct {
 	arn      string
@@ -25,7 +26,11 @@ type listener struct {
 	protocol string
 	port     int
 	forwards []forward
-	tags     tags
+	tls      tlsSettings
+	// certificateList is what a TLS listener offers besides its default certificate.
+	certificateList []*certificate
+	attributes      attributes
+	tags            tags
 }
 
 type forward struct {
@@ -33,17 +38,13 @@ type forward struct {
 	weight int
 }
 
-func (c *Cloud) listener(arn string) (*listener, error) {
-	return byARN(c.listeners, arn, "listener", "ListenerNotFound")
+func (l *listener) forwardsTo(g *targetGroup) bool {
+	return slices.ContainsFunc(l.forwards, func(f forward) bool { return f.group == g })
 }
 
-func (c *Cloud) listenersOf(b *balancer) []*listener {
-	return slices.DeleteFunc(simkit.SortedValues(c.listeners), func(l *listener) bool { return l.balancer != b })
-}
-
-func (c *Cloud) listenerOn(b *balancer, port int) *listener {
-	for _, l := range c.listeners {
-		if l.balancer == b && l.port == port {
+func (b *balancer) listenerOn(port int) *listener {
+	for _, l := range b.listeners {
+		if l.port == port {
 			return l
 		}
 	}
@@ -81,7 +82,7 @@ func (c *Cloud) readForwards(p params) ([]forward, error) {
 func (c *Cloud) modifiedListener(l listener, p params) (listener, error) {
 	l.protocol = p.getOr("Protocol", l.protocol)
 	if transports[l.protocol] == nil {
-		return l, refuse("UnsupportedProtocol", "The protocol '%s' is not simulated: use TCP, UDP or TCP_UDP", l.protocol)
+		return l, refuse("UnsupportedProtocol", "The protocol '%s' is not simulated: use TCP, TLS, UDP or TCP_UDP", l.protocol)
 	}
 	var err error
 	if l.port, err = p.integer("Port", l.port, 1, 65535); err != nil {
@@ -92,37 +93,46 @@ func (c *Cloud) modifiedListener(l listener, p params) (listener, error) {
 			return l, err
 		}
 	}
-	groups := c.targetGroupsOf(l.balancer)
-	if old := c.listeners[l.arn]; old != nil {
-		groups = slices.DeleteFunc(groups, func(g *targetGroup) bool { return !c.forwardedTo(g, old) })
+	if l.tls, err = c.modifiedTLS(l, p); err != nil {
+		return l, err
 	}
+	groups := slices.DeleteFunc(l.balancer.targetGroups(), func(g *targetGroup) bool { return !g.hasListenerBesides(l.arn) })
 	for _, f := range l.forwards {
-		if f.group.protocol != l.protocol && f.group.protocol != "TCP_UDP" {
-			return l, refuse("IncompatibleProtocols", "The listener and the target group '%s' have incompatible protocols", f.group.arn)
-		}
-		if f.group.balancer != nil && f.group.balancer != l.balancer {
-			return l, refuse("TargetGroupAssociationLimit", "Target group '%s' cannot be associated with more than one load balancer", f.group.arn)
+		if err := l.checkGroup(f.group); err != nil {
+			return l, err
 		}
 		if !slices.Contains(groups, f.group) {
 			groups = append(groups, f.group)
 		}
 	}
-	return l, c.checkTargetQuotas(l.balancer, groups, nil)
+	if err := l.checkFamilies(l.balancer.addressing); err != nil {
+		return l, err
+	}
+	return l, c.checkTargetQuotas(l.balancer, groups, census{})
 }
 
-// forwardedTo reports whether any listener but except forwards to the group.
-func (c *Cloud) forwardedTo(g *targetGroup, except *listener) bool {
-	for _, l := range c.listeners {
-		if l != except && slices.ContainsFunc(l.forwards, func(f forward) bool { return f.group == g }) {
-			return true
-		}
+func (l *listener) checkGroup(g *targetGroup) error {
+	switch {
+	case !slices.Contains(groupProtocols[l.protocol], g.protocol):
+		return refuse("IncompatibleProtocols", "The listener and the target group '%s' have incompatible protocols", g.arn)
+	case g.balancer != nil && g.balancer != l.balancer:
+		return refuse("TargetGroupAssociationLimit", "Target group '%s' cannot be associated with more than one load balancer", g.arn)
+	case l.protocol == "TLS" && g.attributes.on(stickiness):
+		return errStickyTLS
 	}
-	return false
+	return nil
+}
+
+func (g *targetGroup) hasListenerBesides(arn string) bool {
+	return g.balancer != nil && slices.ContainsFunc(g.balancer.listeners, func(l *listener) bool { return l.arn != arn && l.forwardsTo(g) })
 }
 
 func (c *Cloud) setForwards(l *listener, forwards []forward) {
+	for _, f := range slices.Concat(l.forwards, forwards) {
+		c.touch(f.group)
+	}
 	for _, f := range l.forwards {
-		if !c.forwardedTo(f.group, l) {
+		if !f.group.hasListenerBesides(l.arn) {
 			f.group.balancer, f.group.heldUntil = nil, c.now.Add(c.delays.release.Draw(c.random))
 		}
 	}
@@ -133,7 +143,7 @@ func (c *Cloud) setForwards(l *listener, forwards []forward) {
 }
 
 func (c *Cloud) createListener(p params) (elements, error) {
-	b, err := c.balancer(p.get("LoadBalancerArn"))
+	b, err := c.balancers.find(p.get("LoadBalancerArn"))
 	if err != nil {
 		return nil, err
 	}
@@ -142,20 +152,22 @@ func (c *Cloud) createListener(p params) (elements, error) {
 	if err := errors.Join(listenerErr, tagsErr); err != nil {
 		return nil, err
 	}
-	if existing := c.listenerOn(b, l.port); existing != nil {
-		if existing.protocol != l.protocol || !slices.Equal(existing.forwards, l.forwards) {
+	if existing := b.listenerOn(l.port); existing != nil {
+		if existing.protocol != l.protocol || existing.tls != l.tls || !slices.Equal(existing.forwards, l.forwards) {
 			return nil, duplicateListener(l.port)
 		}
 		return renderListeners(existing), nil
 	}
-	if quota := c.options.Quotas.ListenersPerBalancer; len(c.listenersOf(b)) >= quota {
+	if quota := c.options.Quotas.ListenersPerBalancer; len(b.listeners) >= quota {
 		return nil, refuse("TooManyListeners", "The quota of %d listeners per load balancer has been reached", quota)
 	}
 	created := &listener{
 		arn:      strings.Replace(b.arn, ":loadbalancer/", ":listener/", 1) + "/" + c.newID(16),
-		balancer: b, protocol: l.protocol, port: l.port, tags: tags,
+		balancer: b, protocol: l.protocol, port: l.port, tls: l.tls, attributes: defaultsOf(listenerAttributes), tags: tags,
 	}
-	c.listeners[created.arn] = created
+	c.listeners.add(created.arn, "", created)
+	b.listeners = append(b.listeners, created)
+	slices.SortFunc(b.listeners, func(x, y *listener) int { return strings.Compare(x.arn, y.arn) })
 	c.setForwards(created, l.forwards)
 	return renderListeners(created), nil
 }
@@ -165,7 +177,7 @@ func duplicateListener(port int) error {
 }
 
 func (c *Cloud) modifyListener(p params) (elements, error) {
-	l, err := c.listener(p.get("ListenerArn"))
+	l, err := c.listeners.find(p.get("ListenerArn"))
 	if err != nil {
 		return nil, err
 	}
@@ -173,16 +185,19 @@ func (c *Cloud) modifyListener(p params) (elements, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cmp.Or(c.listenerOn(l.balancer, next.port), l) != l {
+	if cmp.Or(l.balancer.listenerOn(next.port), l) != l {
 		return nil, duplicateListener(next.port)
 	}
-	l.protocol, l.port = next.protocol, next.port
+	l.protocol, l.port, l.tls = next.protocol, next.port, next.tls
+	if l.protocol != "TLS" {
+		l.certificateList = nil
+	}
 	c.setForwards(l, next.forwards)
 	return renderListeners(l), nil
 }
 
 func (c *Cloud) deleteListener(p params) (elements, error) {
-	l, err := c.listener(p.get("ListenerArn"))
+	l, err := c.listeners.find(p.get("ListenerArn"))
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +207,8 @@ func (c *Cloud) deleteListener(p params) (elements, error) {
 
 func (c *Cloud) removeListener(l *listener) {
 	c.setForwards(l, nil)
-	delete(c.listeners, l.arn)
+	c.listeners.remove(l.arn, "")
+	l.balancer.listeners = slices.DeleteFunc(l.balancer.listeners, func(other *listener) bool { return other == l })
 }
 
 func (c *Cloud) describeListeners(p params) (elements, error) {
@@ -201,14 +217,14 @@ func (c *Cloud) describeListeners(p params) (elements, error) {
 		return nil, invalid("Specify either listener ARNs or a load balancer ARN")
 	}
 	if len(arns) > 0 {
-		found, err := lookUp(arns, c.listener)
+		found, err := lookUp(arns, c.listeners.find)
 		return renderListeners(found...), err
 	}
-	b, err := c.balancer(p.get("LoadBalancerArn"))
+	b, err := c.balancers.find(p.get("LoadBalancerArn"))
 	if err != nil {
 		return nil, err
 	}
-	return elbPage(c, p, "Listeners", c.listenersOf(b), func(l *listener) string { return l.arn }, (*listener).render)
+	return elbPage(c, p, "Listeners", b.listeners, func(l *listener) string { return l.arn }, (*listener).render)
 }
 
 func renderListeners(listeners ...*listener) elements {
@@ -222,8 +238,8 @@ func (l *listener) render() elements {
 	if len(l.forwards) == 1 {
 		action = append(action, text("TargetGroupArn", l.forwards[0].group.arn))
 	}
-	return elements{
+	return append(l.tls.render(),
 		text("ListenerArn", l.arn), text("LoadBalancerArn", l.balancer.arn), text("Protocol", l.protocol), number("Port", l.port),
 		parent("DefaultActions", parent("member", action...)),
-	}
+	)
 }

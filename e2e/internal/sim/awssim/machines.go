@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,11 +15,15 @@ const spotLead = 120 * time.Second
 
 type machine struct {
 	id, node, mac string
-	address       netip.Addr
-	subnet        *subnet
-	groups        []*securityGroup
-	tags          tags
-	running       bool
+	// ordinal is the machine's place in the fleet.
+	ordinal int
+	address netip.Addr
+	// ipv6Address is the zero value unless the machine has a primary IPv6 address.
+	ipv6Address netip.Addr
+	subnet      *subnet
+	groups      []*securityGroup
+	tags        tags
+	running     bool
 	// replaced says that a newer machine has this one's address.
 	replaced bool
 	// reclaimAt is the wall time in the spot notice, if there is one.
@@ -33,6 +38,8 @@ type Placement struct {
 	Zone string
 	// SecurityGroups holds the IDs of groups to add to NodeSecurityGroup.
 	SecurityGroups []string
+	// NoIPv6 leaves out the IPv6 address that Options.IPv6 gives a machine.
+	NoIPv6 bool
 }
 
 // Launch starts a machine in ZoneA, unless the node has one running.
@@ -64,19 +71,23 @@ func (c *Cloud) LaunchIn(node string, address netip.Addr, placement Placement) (
 		}
 		extra = append(extra, group)
 	}
-	return c.launch(node, address, subnet, extra).identity(), nil
+	m := c.launch(node, address, subnet, extra)
+	if placement.NoIPv6 {
+		m.ipv6Address = netip.Addr{}
+	}
+	return m.identity(), nil
 }
 
 func (c *Cloud) launch(node string, address netip.Addr, subnet *subnet, extra []*securityGroup) *machine {
-	for _, old := range c.machines {
-		if old.address == address && !old.running {
-			old.replaced = true
-		}
-	}
+	c.stopped = slices.DeleteFunc(c.stopped, func(old *machine) bool {
+		old.replaced = old.address == address
+		return old.replaced
+	})
 	n := len(c.machines) + 1
 	m := &machine{
 		id:           "i-0" + c.newID(16),
 		node:         node,
+		ordinal:      len(c.fleet),
 		mac:          fmt.Sprintf("0e:00:00:00:%02x:%02x", byte(n>>8), byte(n)),
 		address:      address,
 		subnet:       subnet,
@@ -85,8 +96,21 @@ func (c *Cloud) launch(node string, address netip.Addr, subnet *subnet, extra []
 		running:      true,
 		failingPorts: map[int]bool{},
 	}
-	c.machines[m.id], c.nodes[node] = m, m
+	if subnet.ipv6Block.IsValid() {
+		bytes := subnet.ipv6Block.Addr().As16()
+		bytes[11] = 1
+		binary.BigEndian.PutUint32(bytes[12:], uint32(n))
+		m.ipv6Address = netip.AddrFrom16(bytes)
+	}
+	c.machines[m.id], c.nodes[node], c.fleet = m, m, append(c.fleet, m)
 	return m
+}
+
+func (m *machine) addressIn(f family) netip.Addr {
+	if f == ipv6 {
+		return m.ipv6Address
+	}
+	return m.address
 }
 
 func (m *machine) identity() sim.Machine {
@@ -95,7 +119,11 @@ func (m *machine) identity() sim.Machine {
 
 // PowerOff implements sim.Cloud.
 func (c *Cloud) PowerOff(node string) error {
-	return c.changeMachine(node, func(m *machine) { m.running = false })
+	return c.changeMachine(node, func(m *machine) {
+		if m.running {
+			m.running, c.stopped = false, append(c.stopped, m)
+		}
+	})
 }
 
 // Notice implements sim.Cloud. It does not stop the machine when the time is up.

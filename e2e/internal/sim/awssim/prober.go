@@ -26,7 +26,7 @@ func (c *Cloud) probe(ctx context.Context) error {
 		c.lock()
 		defer c.mu.Unlock()
 		current := map[*target]*panel{}
-		for _, g := range c.targetGroups {
+		for _, g := range c.targetGroups.sorted {
 			for _, t := range g.targets {
 				if !t.inUse {
 					continue

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
-	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 const serviceTag = "lameduck.dev/service"
@@ -18,13 +17,18 @@ func (c *Cloud) Report() sim.Report {
 	c.lock()
 	defer c.mu.Unlock()
 	report := sim.Report{
-		Resources:     len(c.balancers) + len(c.listeners) + len(c.targetGroups) + len(c.securityGroups) - 1,
+		Resources:     len(c.balancers.sorted) + len(c.listeners.sorted) + len(c.targetGroups.sorted) + len(c.securityGroups) - 1,
 		Reads:         c.reads,
 		Writes:        c.writes,
-		LoadBalancers: convert(simkit.SortedValues(c.balancers), c.reportBalancer),
+		LoadBalancers: convert(c.balancers.sorted, c.reportBalancer),
 	}
-	for _, r := range c.securityGroups[NodeSecurityGroup].ingress {
+	for _, r := range c.securityGroups[NodeSecurityGroup].rules[inbound] {
 		if !r.preexisting {
+			report.Resources++
+		}
+	}
+	for _, e := range c.elasticIPs {
+		if !e.preexisting {
 			report.Resources++
 		}
 	}
@@ -34,17 +38,18 @@ func (c *Cloud) Report() sim.Report {
 
 func (c *Cloud) reportBalancer(b *balancer) sim.LoadBalancer {
 	report := sim.LoadBalancer{Service: b.tags[serviceTag], Address: b.reported.address.String(), Hostname: b.hostname, Internal: b.internal()}
-	groups := c.targetGroupsOf(b)
+	groups := b.targetGroups()
 	if len(groups) > 0 {
 		report.Probe = sim.Probe{Port: groups[0].check.portFor(groups[0].port), Path: groups[0].check.path}
 	}
 	worst, memberships := map[string]sim.TargetState{}, map[string]int{}
 	for _, g := range groups {
-		inGroup := map[string]bool{}
-		for _, t := range g.targets {
-			if c.statusOf(g, t) != statusNotRegistered {
-				node := t.machine.node
-				worst[node], inGroup[node] = worse(worst[node], c.reportTarget(g, t)), true
+		c.touch(g)
+		inGroup, policy := map[string]bool{}, g.policy()
+		for e, t := range g.all(c.fleet) {
+			if s := t.statusAt(c.now, policy); s != statusNotRegistered {
+				node := e.machine.node
+				worst[node], inGroup[node] = worse(worst[node], t.report(s)), true
 			}
 		}
 		for node := range inGroup {
@@ -64,8 +69,26 @@ func worse(a, b sim.TargetState) sim.TargetState {
 	return bestToWorst[max(slices.Index(bestToWorst, a), slices.Index(bestToWorst, b))]
 }
 
-func (c *Cloud) reportTarget(g *targetGroup, t *target) sim.TargetState {
-	switch c.statusOf(g, t) {
+// TargetCounts counts the targets of all groups by the state that Report would
+// give each. Unlike Report, it is cheap in an Unprobed account.
+func (c *Cloud) TargetCounts() map[sim.TargetState]int {
+	c.lock()
+	defer c.mu.Unlock()
+	counts := map[sim.TargetState]int{}
+	for _, g := range c.targetGroups.sorted {
+		c.advanceGroup(g)
+		policy := g.policy()
+		for _, t := range g.targets {
+			if s := t.statusAt(c.now, policy); s != statusNotRegistered {
+				counts[t.report(s)] += t.count
+			}
+		}
+	}
+	return counts
+}
+
+func (t *target) report(s status) sim.TargetState {
+	switch s {
 	case statusDraining:
 		return sim.Draining
 	case statusUnhealthy, statusFailDraining, statusStopped:

@@ -4,8 +4,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/lameduck-lb/lameduck/e2e/internal/sim/simkit"
 )
 
 // hashSlots is the range of the hash that spreads connections over targets.
@@ -37,7 +35,7 @@ func (c *Cloud) routes(b *balancer) []route {
 		return nil
 	}
 	var routes []route
-	for _, l := range c.listenersOf(b) {
+	for _, l := range b.listeners {
 		for _, f := range b.frontends {
 			// Without a route to an internet gateway, a public address is dead.
 			if !b.internal() && !f.subnet.public {
@@ -71,7 +69,7 @@ func (l *listener) routes(f *frontend, transport string) []route {
 				firstSlot: first + width*i/len(targets),
 				endSlot:   first + width*(i+1)/len(targets),
 			}
-			if r.sources = r.admittedSources(transport); r.firstSlot < r.endSlot {
+			if r.sources = r.admittedSources(ipv4, transport); r.firstSlot < r.endSlot {
 				routes = append(routes, r)
 			}
 		}
@@ -79,20 +77,21 @@ func (l *listener) routes(f *frontend, transport string) []route {
 	return routes
 }
 
-func (p path) admittedSources(transport string) []netip.Prefix {
-	b, m := p.listener.balancer, p.target.machine
-	if m.replaced {
+// admittedSources returns the clients of one family that get through.
+func (p path) admittedSources(clients family, transport string) []netip.Prefix {
+	b, m, targets := p.listener.balancer, p.target.machine, p.group.family
+	if m.replaced || !b.maySend(m, targets, transport, p.target.port) {
 		return nil
 	}
-	atBalancer := []netip.Prefix{everywhere}
+	atBalancer := []netip.Prefix{clients.everywhere()}
 	if len(b.groups) > 0 {
-		atBalancer = admitted(b.groups, nil, transport, p.port)
+		atBalancer = inbound.peers(b.groups, nil, clients, transport, p.port)
 	}
-	atNode := admitted(m.groups, b.groups, transport, p.target.port)
+	atNode := inbound.peers(m.groups, b.groups, targets, transport, p.target.port)
 	switch {
-	case p.group.attributes.on(preserveClientIP):
+	case p.group.attributes.on(preserveClientIP) && clients == targets:
 		return intersect(atBalancer, atNode)
-	case anyContains(atNode, p.frontend.subnet.balancerAddress()):
+	case anyContains(atNode, p.frontend.subnet.balancerAddress(targets)):
 		return atBalancer
 	}
 	return nil
@@ -100,37 +99,40 @@ func (p path) admittedSources(transport string) []netip.Prefix {
 
 // carries reports whether the connections that took a path are still served.
 func (c *Cloud) carries(p path) bool {
-	return p.epoch == p.target.epoch && c.targetGroups[p.group.arn] != nil &&
-		c.listeners[p.listener.arn] != nil && p.listener.port == p.port &&
-		slices.Contains(p.listener.balancer.frontends, p.frontend) &&
+	b := p.listener.balancer
+	return p.epoch == p.target.epoch && !c.targetGroups.lacks(p.group.arn) &&
+		!c.listeners.lacks(p.listener.arn) && p.listener.port == p.port &&
+		slices.Contains(b.frontends, p.frontend) && b.frontendIn(p.target.machine.subnet.zone) != nil &&
 		!slices.Contains(p.listener.forwards, forward{group: p.group, weight: 0})
 }
 
 // Admits reports whether a client's connection to a Service's port would get
 // through the listener, the balancer's security groups and those of every
 // registered node, of which there must be one. It ignores health and delays.
-// The service is namespace/name and the protocol TCP or UDP, in either case.
+// The service is namespace/name, or the name of a balancer. The protocol is TCP
+// or UDP, in either case.
 func (c *Cloud) Admits(service string, client netip.Addr, protocol string, port int) bool {
 	c.lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(simkit.SortedValues(c.listeners), func(l *listener) bool {
-		return l.balancer.tags[serviceTag] == service && l.port == port && l.admits(client, strings.ToLower(protocol))
+	return slices.ContainsFunc(c.listeners.sorted, func(l *listener) bool {
+		named := l.balancer.tags[serviceTag] == service || l.balancer.name == service
+		return named && l.port == port && l.admits(c.fleet, client, strings.ToLower(protocol))
 	})
 }
 
-func (l *listener) admits(client netip.Addr, transport string) bool {
-	if !slices.Contains(transports[l.protocol], transport) {
+func (l *listener) admits(fleet []*machine, client netip.Addr, transport string) bool {
+	if !slices.Contains(transports[l.protocol], transport) || (client.Is6() && !l.balancer.dualStack) {
 		return false
 	}
 	reached := false
 	for _, fw := range l.forwards {
-		for _, t := range fw.group.registered() {
-			f := l.balancer.frontendIn(t.machine.subnet.zone)
-			if f == nil || fw.weight == 0 || !t.machine.running {
+		for e, t := range fw.group.all(fleet) {
+			f := l.balancer.frontendIn(e.machine.subnet.zone)
+			if t.deregistered || f == nil || fw.weight == 0 || !e.machine.running {
 				continue
 			}
-			p := path{listener: l, port: l.port, frontend: f, group: fw.group, target: t}
-			if (!l.balancer.internal() && !f.subnet.public) || !anyContains(p.admittedSources(transport), client) {
+			p := path{listener: l, port: l.port, frontend: f, group: fw.group, target: &target{endpoint: e}}
+			if (!l.balancer.internal() && !f.subnet.public) || !anyContains(p.admittedSources(familyOf(client), transport), client) {
 				return false
 			}
 			reached = true

@@ -11,7 +11,6 @@ import (
 const allProtocols = "-1"
 
 var (
-	everywhere = netip.MustParsePrefix("0.0.0.0/0")
 	// groupText is what EC2 allows in groups' names and in descriptions.
 	groupText = regexp.MustCompile(`^[a-zA-Z0-9 ._\-:/()#,@\[\]+=&;{}!$*]{0,255}$`)
 
@@ -39,22 +38,30 @@ type rule struct {
 	preexisting bool
 }
 
-// admitted returns the IPv4 sources that groups let reach a port, for packets
-// that come through something in the security groups via.
-func admitted(groups, via []*securityGroup, protocol string, port int) []netip.Prefix {
-	var sources []netip.Prefix
+// direction picks a security group's inbound or outbound rules.
+type direction int
+
+const (
+	inbound direction = iota
+	outbound
+)
+
+// peers returns the addresses of a family with which groups allow traffic to a
+// port, when the other end is in the security groups others.
+func (d direction) peers(groups, others []*securityGroup, f family, protocol string, port int) []netip.Prefix {
+	var blocks []netip.Prefix
 	for _, g := range groups {
-		for _, r := range g.ingress {
+		for _, r := range g.rules[d] {
 			switch {
 			case r.protocol != allProtocols && (r.protocol != protocol || port < r.from || port > r.to):
-			case slices.ContainsFunc(via, func(v *securityGroup) bool { return v.id == r.group }):
-				return []netip.Prefix{everywhere}
-			case r.block.Addr().Is4():
-				sources = append(sources, r.block)
+			case slices.ContainsFunc(others, func(other *securityGroup) bool { return other.id == r.group }):
+				return []netip.Prefix{f.everywhere()}
+			case r.block.IsValid() && familyOf(r.block.Addr()) == f:
+				blocks = append(blocks, r.block)
 			}
 		}
 	}
-	return sources
+	return blocks
 }
 
 func anyContains(blocks []netip.Prefix, address netip.Addr) bool {

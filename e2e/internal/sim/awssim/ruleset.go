@@ -30,15 +30,15 @@ add chain %[1]s relayed { type filter hook input priority 0; }
 add chain %[1]s hide { type nat hook postrouting priority 100; }
 flush table %[1]s
 `, table)
-	for _, b := range simkit.SortedValues(c.balancers) {
+	for _, b := range c.balancers.sorted {
 		for _, r := range c.routes(b) {
 			flow := "ip saddr . " + r.transport + " sport"
 			if r.group.attributes.on(stickiness) {
 				flow = "ip saddr"
 			}
 			mark, to := book.Mark(r.path), netip.AddrPortFrom(r.target.machine.address, uint16(r.target.port))
-			if r.transport == "tcp" && r.group.attributes.on(proxyProtocol) {
-				if to, err = relays.addressFor(hop{netip.AddrPortFrom(r.frontend.address, uint16(r.port)), to}); err != nil {
+			if h, relayed := r.hop(to); relayed {
+				if to, err = relays.addressFor(h); err != nil {
 					return "", nil, err
 				}
 			}

@@ -20,7 +20,7 @@ func (c *Cloud) Run(ctx context.Context) error {
 	rules := simkit.Table{NFT: network.NFT, Name: table}
 	var book simkit.Ledger[path]
 	group, ctx := errgroup.WithContext(ctx)
-	relays := newRelays(ctx, network.Gateway)
+	relays := newRelays(ctx, network.Gateway, c.serverConfig)
 	group.Go(func() error {
 		return simkit.Repeat(ctx, func() error {
 			script, cut, err := c.ruleset(network, &book, relays)

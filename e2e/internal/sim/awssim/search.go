@@ -12,28 +12,35 @@ const maxFilterValues = 200
 
 // record is one resource as an EC2 Describe action sees it.
 type record struct {
-	id     string
-	tags   tags
-	fields fields
-	body   elements
+	id   string
+	tags tags
+	// values gives the record's values for a filter, and whether its kind has that filter.
+	values func(filter string) ([]string, bool)
+	// body is built only for the records that are served.
+	body func() elements
 }
 
 // fields holds a record's values for each filter that its kind supports.
 type fields map[string][]string
 
+func (f fields) values(filter string) ([]string, bool) {
+	values, known := f[filter]
+	return values, known
+}
+
 // catalog describes one kind of resource to search.
 type catalog struct {
 	list, idParameter string
 	maxResults        int
-	// filters stands in for the records' fields when there may be no records.
-	filters fields
+	// blank stands in for the first record's values when there may be no records.
+	blank func(filter string) ([]string, bool)
 }
 
 func notFound(id string) error {
 	kind, _, _ := strings.Cut(id, "-")
 	code, known := map[string]string{
 		"i": "InvalidInstanceID.NotFound", "subnet": "InvalidSubnetID.NotFound", "vpc": "InvalidVpcID.NotFound",
-		"rtb": "InvalidRouteTableID.NotFound", "sg": "InvalidGroup.NotFound",
+		"rtb": "InvalidRouteTableID.NotFound", "sg": "InvalidGroup.NotFound", "eipalloc": "InvalidAllocationID.NotFound",
 	}[kind]
 	if !known {
 		return refuse("InvalidParameterValue", "The ID '%s' is not valid", id)
@@ -43,8 +50,8 @@ func notFound(id string) error {
 
 // search answers a Describe action from records, which are sorted by ID.
 func (c *Cloud) search(p params, kind catalog, records []record) (elements, error) {
-	if kind.filters == nil {
-		kind.filters = records[0].fields
+	if kind.blank == nil {
+		kind.blank = records[0].values
 	}
 	if ids := p.strings(kind.idParameter); len(ids) > 0 {
 		if p.has("MaxResults") {
@@ -59,7 +66,7 @@ func (c *Cloud) search(p params, kind catalog, records []record) (elements, erro
 	}
 	for _, filter := range p.structs("Filter") {
 		name, values := filter.get("Name"), filter.strings("Value")
-		if _, known := kind.filters[name]; !known && name != "tag-key" && !strings.HasPrefix(name, "tag:") {
+		if _, known := kind.blank(name); !known && name != "tag-key" && !strings.HasPrefix(name, "tag:") {
 			return nil, refuse("InvalidParameterValue", "The filter '%s' is invalid", name)
 		}
 		if len(values) == 0 {
@@ -68,8 +75,8 @@ func (c *Cloud) search(p params, kind catalog, records []record) (elements, erro
 		if len(values) > maxFilterValues {
 			return nil, refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
 		}
-		pattern := wildcards(values)
-		records = slices.DeleteFunc(records, func(r record) bool { return !slices.ContainsFunc(r.values(name), pattern.MatchString) })
+		matches := wildcards(values)
+		records = slices.DeleteFunc(records, func(r record) bool { return !slices.ContainsFunc(r.valuesFor(name), matches) })
 	}
 	// EC2 pages only for callers that ask.
 	size := len(records)
@@ -84,14 +91,14 @@ func (c *Cloud) search(p params, kind catalog, records []record) (elements, erro
 	if !ok {
 		return nil, refuse("InvalidPaginationToken", "The pagination token '%s' is not valid", p.get("NextToken"))
 	}
-	result := elements{items(kind.list, served, func(r record) elements { return r.body })}
+	result := elements{items(kind.list, served, func(r record) elements { return r.body() })}
 	if next != "" {
 		result = append(result, text("nextToken", next))
 	}
 	return result, nil
 }
 
-func (r record) values(filter string) []string {
+func (r record) valuesFor(filter string) []string {
 	if filter == "tag-key" {
 		return sortedKeys(r.tags)
 	}
@@ -100,12 +107,16 @@ func (r record) values(filter string) []string {
 			return []string{value}
 		}
 	}
-	return r.fields[filter]
+	values, _ := r.values(filter)
+	return values
 }
 
 // wildcards matches any of a filter's values, in which * is any text, ? is at
 // most one character, and a backslash makes the next character literal.
-func wildcards(values []string) *regexp.Regexp {
+func wildcards(values []string) func(string) bool {
+	if literal(values) {
+		return func(value string) bool { return slices.Contains(values, value) }
+	}
 	alternatives := convert(values, func(value string) string {
 		var pattern strings.Builder
 		escaped := false
@@ -120,5 +131,9 @@ func wildcards(values []string) *regexp.Regexp {
 		}
 		return pattern.String()
 	})
-	return regexp.MustCompile(`(?s)^(?:` + strings.Join(alternatives, "|") + `)$`)
+	return regexp.MustCompile(`(?s)^(?:` + strings.Join(alternatives, "|") + `)$`).MatchString
+}
+
+func literal(values []string) bool {
+	return !slices.ContainsFunc(values, func(value string) bool { return strings.ContainsAny(value, `*?\`) })
 }

@@ -12,18 +12,28 @@ var ec2Done = elements{text("return", "true")}
 
 type securityGroup struct {
 	id, name, description string
-	ingress               []rule
+	rules                 [2][]rule // by direction
 	tags                  tags
 	// heldUntil is when the balancer that last let go of the group is really gone.
 	heldUntil time.Time
 }
 
-func nodeSecurityGroup(cluster string) *securityGroup {
+// defaultEgress lets everything out, as a new group does.
+func defaultEgress(options Options) []rule {
+	all := portRange{protocol: allProtocols}
+	rules := []rule{{permission: permission{portRange: all, block: ipv4.everywhere()}, preexisting: true}}
+	if options.IPv6 {
+		rules = append(rules, rule{permission: permission{portRange: all, block: ipv6.everywhere()}, preexisting: true})
+	}
+	return rules
+}
+
+func nodeSecurityGroup(options Options) *securityGroup {
 	itself := permission{portRange: portRange{protocol: allProtocols}, group: NodeSecurityGroup}
 	return &securityGroup{
 		id: NodeSecurityGroup, name: "nodes", description: "The nodes of the cluster",
-		ingress: []rule{{permission: itself, preexisting: true}},
-		tags:    tags{clusterTagPrefix + cluster: "owned"},
+		rules: [2][]rule{inbound: {{permission: itself, preexisting: true}}, outbound: defaultEgress(options)},
+		tags:  tags{clusterTagPrefix + options.Cluster: "owned"},
 	}
 }
 
@@ -53,14 +63,7 @@ func (c *Cloud) createSecurityGroup(p params) (elements, error) {
 	case p.get("VpcId") != VPC:
 		return nil, refuse("InvalidVpcID.NotFound", "The vpc ID '%s' does not exist", p.get("VpcId"))
 	}
-	var entries []params
-	for _, specification := range p.structs("TagSpecification") {
-		if kind := specification.get("ResourceType"); kind != "security-group" {
-			return nil, refuse("InvalidParameterValue", "'%s' is not a valid taggable resource type for this operation", kind)
-		}
-		entries = append(entries, specification.structs("Tag")...)
-	}
-	tags, err := readTags(ec2Service, entries)
+	tags, err := readTagSpecifications(p, "security-group")
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +76,7 @@ func (c *Cloud) createSecurityGroup(p params) (elements, error) {
 		return nil, refuse("SecurityGroupLimitExceeded", "The quota of %d security groups has been reached", quota)
 	}
 	g := &securityGroup{id: "sg-0" + c.newID(16), name: name, description: description, tags: tags}
+	g.rules[outbound] = defaultEgress(c.options)
 	c.securityGroups[g.id] = g
 	return elements{text("return", "true"), text("groupId", g.id), tags.tagSet()}, nil
 }
@@ -91,14 +95,14 @@ func (c *Cloud) deleteSecurityGroup(p params) (elements, error) {
 
 func (c *Cloud) hasDependents(g *securityGroup) bool {
 	return g.id == NodeSecurityGroup || c.now.Before(g.heldUntil) ||
-		slices.ContainsFunc(simkit.SortedValues(c.balancers), func(b *balancer) bool { return slices.Contains(b.groups, g) }) ||
-		slices.ContainsFunc(simkit.SortedValues(c.machines), func(m *machine) bool { return slices.Contains(m.groups, g) }) ||
+		slices.ContainsFunc(c.balancers.sorted, func(b *balancer) bool { return slices.Contains(b.groups, g) }) ||
+		slices.ContainsFunc(c.fleet, func(m *machine) bool { return slices.Contains(m.groups, g) }) ||
 		slices.ContainsFunc(simkit.SortedValues(c.securityGroups), func(other *securityGroup) bool {
-			return other != g && slices.ContainsFunc(other.ingress, func(r rule) bool { return r.group == g.id })
+			return other != g && slices.ContainsFunc(slices.Concat(other.rules[:]...), func(r rule) bool { return r.group == g.id })
 		})
 }
 
-func (c *Cloud) readIngress(p params) (*securityGroup, []rule, error) {
+func (c *Cloud) readRuleChange(p params) (*securityGroup, []rule, error) {
 	g, err := c.securityGroup(p.get("GroupId"))
 	if err != nil {
 		return nil, nil, err
@@ -107,16 +111,16 @@ func (c *Cloud) readIngress(p params) (*securityGroup, []rule, error) {
 	return g, rules, err
 }
 
-func (c *Cloud) authorizeIngress(p params) (elements, error) {
-	g, rules, err := c.readIngress(p)
+func (d direction) authorize(c *Cloud, p params) (elements, error) {
+	g, rules, err := c.readRuleChange(p)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(rules, func(r rule) bool { return indexOf(g.ingress, r) >= 0 }) {
+	if slices.ContainsFunc(rules, func(r rule) bool { return indexOf(g.rules[d], r) >= 0 }) {
 		return nil, refuse("InvalidPermission.Duplicate", "the specified rule already exists")
 	}
 	// The quota is for each address family, and a group as source counts in both.
-	all := slices.Concat(g.ingress, rules)
+	all := slices.Concat(g.rules[d], rules)
 	var v4, v6 int
 	for _, r := range all {
 		if !r.block.Addr().Is6() {
@@ -129,47 +133,62 @@ func (c *Cloud) authorizeIngress(p params) (elements, error) {
 	if max(v4, v6) > c.options.Quotas.RulesPerSecurityGroup {
 		return nil, refuse("RulesPerSecurityGroupLimitExceeded", "The maximum number of rules per security group has been reached")
 	}
-	g.ingress = all
+	g.rules[d] = all
 	return ec2Done, nil
 }
 
-func (c *Cloud) revokeIngress(p params) (elements, error) {
-	g, rules, err := c.readIngress(p)
+func (d direction) revoke(c *Cloud, p params) (elements, error) {
+	g, rules, err := c.readRuleChange(p)
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(rules, func(r rule) bool { return indexOf(g.ingress, r) < 0 }) {
+	if slices.ContainsFunc(rules, func(r rule) bool { return indexOf(g.rules[d], r) < 0 }) {
 		return nil, refuse("InvalidPermission.NotFound", "The specified rule does not exist in this security group")
 	}
-	g.ingress = slices.DeleteFunc(g.ingress, func(r rule) bool { return indexOf(rules, r) >= 0 })
+	g.rules[d] = slices.DeleteFunc(g.rules[d], func(r rule) bool { return indexOf(rules, r) >= 0 })
 	return ec2Done, nil
 }
 
 func (c *Cloud) describeSecurityGroups(p params) (elements, error) {
-	egress := []rule{{permission: permission{portRange: portRange{protocol: allProtocols}, block: everywhere}}}
-	var records []record
-	for _, g := range simkit.SortedValues(c.securityGroups) {
-		var peers, blocks []string
-		for _, r := range g.ingress {
-			if r.group != "" {
-				peers = append(peers, r.group)
-			} else if r.block.Addr().Is4() {
-				blocks = append(blocks, r.block.String())
-			}
-		}
-		records = append(records, record{
-			id: g.id, tags: g.tags,
-			fields: fields{
-				"group-id": {g.id}, "group-name": {g.name}, "description": {g.description}, "vpc-id": {VPC}, "owner-id": {accountID},
-				"ip-permission.group-id": peers,
-				"ip-permission.protocol": convert(g.ingress, func(r rule) string { return r.protocol }),
-				"ip-permission.cidr":     blocks,
-			},
-			body: elements{
-				text("groupId", g.id), text("groupName", g.name), text("groupDescription", g.description), text("vpcId", VPC),
-				text("ownerId", accountID), renderRules("ipPermissions", g.ingress), renderRules("ipPermissionsEgress", egress), g.tags.tagSet(),
-			},
-		})
-	}
+	records := convert(simkit.SortedValues(c.securityGroups), func(g *securityGroup) record {
+		return record{id: g.id, tags: g.tags, values: g.filterValues, body: g.render}
+	})
 	return c.search(p, catalog{list: "securityGroupInfo", idParameter: "GroupId", maxResults: 1000}, records)
+}
+
+func (g *securityGroup) filterValues(filter string) (values []string, known bool) {
+	ofRules := func(value func(rule) string) []string {
+		return slices.DeleteFunc(convert(g.rules[inbound], value), func(v string) bool { return v == "" })
+	}
+	switch filter {
+	case "group-id":
+		return []string{g.id}, true
+	case "group-name":
+		return []string{g.name}, true
+	case "description":
+		return []string{g.description}, true
+	case "vpc-id":
+		return []string{VPC}, true
+	case "owner-id":
+		return []string{accountID}, true
+	case "ip-permission.group-id":
+		return ofRules(func(r rule) string { return r.group }), true
+	case "ip-permission.protocol":
+		return ofRules(func(r rule) string { return r.protocol }), true
+	case "ip-permission.cidr":
+		return ofRules(func(r rule) string {
+			if !r.block.Addr().Is4() {
+				return ""
+			}
+			return r.block.String()
+		}), true
+	}
+	return nil, false
+}
+
+func (g *securityGroup) render() elements {
+	return elements{
+		text("groupId", g.id), text("groupName", g.name), text("groupDescription", g.description), text("vpcId", VPC), text("ownerId", accountID),
+		renderRules("ipPermissions", g.rules[inbound]), renderRules("ipPermissionsEgress", g.rules[outbound]), g.tags.tagSet(),
+	}
 }

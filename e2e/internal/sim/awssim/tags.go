@@ -1,6 +1,7 @@
 package awssim
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"strings"
@@ -68,6 +69,30 @@ func addToAll(svc *service, resources []tags, added tags) error {
 	return nil
 }
 
+func readTagSpecifications(p params, kind string) (tags, error) {
+	var entries []params
+	for _, specification := range p.structs("TagSpecification") {
+		if given := specification.get("ResourceType"); given != kind {
+			return nil, refuse("InvalidParameterValue", "'%s' is not a valid taggable resource type for this operation", given)
+		}
+		entries = append(entries, specification.structs("Tag")...)
+	}
+	return readTags(ec2Service, entries)
+}
+
+func (c *Cloud) tagsOf(arn string) (tags, error) {
+	switch {
+	case c.targetGroups.takes(arn):
+		g, err := c.targetGroups.find(arn)
+		return cmp.Or(g, &targetGroup{}).tags, err
+	case c.listeners.takes(arn):
+		l, err := c.listeners.find(arn)
+		return cmp.Or(l, &listener{}).tags, err
+	}
+	b, err := c.balancers.find(arn)
+	return cmp.Or(b, &balancer{}).tags, err
+}
+
 func (c *Cloud) elbTags(p params) ([]tags, error) {
 	arns := p.strings("ResourceArns.member")
 	if len(arns) == 0 || len(arns) > maxARNs {
@@ -75,22 +100,11 @@ func (c *Cloud) elbTags(p params) ([]tags, error) {
 	}
 	var found []tags
 	for _, arn := range arns {
-		switch {
-		case isARN(arn, "targetgroup") && c.targetGroups[arn] != nil:
-			found = append(found, c.targetGroups[arn].tags)
-		case isARN(arn, "listener") && c.listeners[arn] != nil:
-			found = append(found, c.listeners[arn].tags)
-		case isARN(arn, "targetgroup"):
-			return nil, refuse("TargetGroupNotFound", "Target group '%s' not found", arn)
-		case isARN(arn, "listener"):
-			return nil, refuse("ListenerNotFound", "Listener '%s' not found", arn)
-		default:
-			b, err := c.balancer(arn)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, b.tags)
+		existing, err := c.tagsOf(arn)
+		if err != nil {
+			return nil, err
 		}
+		found = append(found, existing)
 	}
 	return found, nil
 }
@@ -122,7 +136,7 @@ func (c *Cloud) describeTags(p params) (elements, error) {
 	arns := p.strings("ResourceArns.member")
 	descriptions := parent("TagDescriptions")
 	for i, existing := range resources {
-		descriptions.Children = append(descriptions.Children, parent("member", text("ResourceArn", arns[i]), pairs("Tags", existing)))
+		descriptions.children = append(descriptions.children, parent("member", text("ResourceArn", arns[i]), pairs("Tags", existing)))
 	}
 	return elements{descriptions}, err
 }
@@ -150,6 +164,8 @@ func (c *Cloud) ec2Tags(id string) (tags, error) {
 		return c.machines[id].tags, nil
 	case c.securityGroups[id] != nil:
 		return c.securityGroups[id].tags, nil
+	case c.elasticIPs[id] != nil:
+		return c.elasticIPs[id].tags, nil
 	}
 	return nil, notFound(id)
 }

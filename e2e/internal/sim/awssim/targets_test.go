@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
@@ -107,4 +108,21 @@ func TestAdmissionNeedsTheListenerAndBothLayersOfRules(t *testing.T) {
 	equal(t, "the node admits the VPC but sees the client", admits("192.0.2.1", "TCP", 80), false)
 	a.ok(a.setAttributes(s.group, "preserve_client_ip.enabled", "false"))
 	equal(t, "the node sees the balancer", admits("192.0.2.1", "TCP", 80), true)
+}
+
+func TestTheBalancersGroupsMustLetProbesAndTrafficOut(t *testing.T) {
+	a, ctx := newAccount(t, awssim.Options{Speedup: brisk}), t.Context()
+	s, id := a.stack("web", "TCP"), a.launch("node1", "10.0.0.1")
+	letOut := func(port int32, to string) {
+		must(a.ec2.AuthorizeSecurityGroupEgress(ctx, &ec2.AuthorizeSecurityGroupEgressInput{GroupId: &s.securityGroup, IpPermissions: permit("tcp", port, to)}))
+	}
+	admits := func() bool { return a.Admits("default/web", netip.MustParseAddr("192.0.2.1"), "TCP", 80) }
+	must(a.ec2.RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{GroupId: &s.securityGroup, IpPermissions: permit("-1", 0, "0.0.0.0/0")}))
+	a.ok(a.register(s.group, id))
+	a.awaitHealth(s.group, id, unhealthy)
+	letOut(probePort, awssim.NodeSecurityGroup)
+	a.awaitHealth(s.group, id, "healthy")
+	equal(t, "only probes get out", admits(), false)
+	letOut(nodePort, "10.0.0.0/24")
+	equal(t, "traffic too", admits(), true)
 }

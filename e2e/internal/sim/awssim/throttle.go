@@ -24,18 +24,29 @@ func (b bucket) service() *service {
 	return ec2Service
 }
 
-func newBuckets() map[bucket]*rate.Limiter {
-	return map[bucket]*rate.Limiter{
-		elbAccount:      rate.NewLimiter(10, 40),
-		elbDescribe:     rate.NewLimiter(10, 40),
-		elbRegistration: rate.NewLimiter(4, 20),
-		elbMutation:     rate.NewLimiter(3, 20),
-		elbIntensive:    rate.NewLimiter(0.2, 10),
-		ec2Describe:     rate.NewLimiter(20, 100),
-		ec2Unfiltered:   rate.NewLimiter(10, 50),
-		ec2Mutation:     rate.NewLimiter(5, 50),
-		ec2Ingress:      rate.NewLimiter(5, 50),
+func newBuckets(percent int) map[bucket]*rate.Limiter {
+	limiter := func(refill float64, burst int) *rate.Limiter {
+		return rate.NewLimiter(rate.Limit(refill*float64(percent)/100), max(1, burst*percent/100))
 	}
+	return map[bucket]*rate.Limiter{
+		elbAccount:      limiter(10, 40),
+		elbDescribe:     limiter(10, 40),
+		elbRegistration: limiter(4, 20),
+		elbMutation:     limiter(3, 20),
+		elbIntensive:    limiter(0.2, 10),
+		ec2Describe:     limiter(20, 100),
+		ec2Unfiltered:   limiter(10, 50),
+		ec2Mutation:     limiter(5, 50),
+		ec2Ingress:      limiter(5, 50),
+	}
+}
+
+// SetRateLimitPercent replaces every token bucket with a full one, whose size
+// and refill are so many percent of AWS's defaults.
+func (c *Cloud) SetRateLimitPercent(percent int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.buckets = newBuckets(percent)
 }
 
 // spend takes a token from each bucket that a request needs, or from none.

@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	zones    = []string{ZoneA, ZoneB, ZoneC}
-	vpcBlock = netip.MustParsePrefix("172.31.0.0/16")
+	zones        = []string{ZoneA, ZoneB, ZoneC}
+	vpcBlock     = netip.MustParsePrefix("172.31.0.0/16")
+	vpcIPv6Block = netip.MustParsePrefix("2001:db8:0:100::/56")
 )
 
 const (
@@ -22,15 +23,41 @@ const (
 type subnet struct {
 	id, zone string
 	block    netip.Prefix
+	// ipv6Block is the zero value if the subnet has none.
+	ipv6Block netip.Prefix
 	// public says that the subnet's route table leads to an internet gateway.
 	public bool
 	free   int
 	tags   tags
+	// chosen holds the private addresses that callers have picked for balancers.
+	chosen map[netip.Addr]bool
+}
+
+// family is an IP version as a target group's IpAddressType names it.
+type family string
+
+const (
+	ipv4 family = "ipv4"
+	ipv6 family = "ipv6"
+)
+
+func familyOf(address netip.Addr) family {
+	if address.Is6() {
+		return ipv6
+	}
+	return ipv4
+}
+
+func (f family) everywhere() netip.Prefix {
+	if f == ipv6 {
+		return netip.PrefixFrom(netip.IPv6Unspecified(), 0)
+	}
+	return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
 }
 
 // initialSubnets gives each zone a public and a private subnet, and two decoys
 // for each of them. The decoys have the lower IDs, so they win any tie.
-func initialSubnets(roleTags bool) map[string]*subnet {
+func initialSubnets(options Options) map[string]*subnet {
 	subnets := map[string]*subnet{}
 	for _, kind := range []string{"foreign-", "full-", ""} {
 		for _, exposure := range []string{"public", "private"} {
@@ -42,6 +69,7 @@ func initialSubnets(roleTags bool) map[string]*subnet {
 					block:  netip.PrefixFrom(netip.AddrFrom4([4]byte{172, 31, byte(4 * n), 0}), 22),
 					public: exposure == "public",
 					free:   1019,
+					chosen: map[netip.Addr]bool{},
 					tags:   tags{"Name": kind + exposure + "-" + zone},
 				}
 				switch kind {
@@ -50,7 +78,12 @@ func initialSubnets(roleTags bool) map[string]*subnet {
 				case "full-":
 					s.free = minFreeAddresses - 1
 				}
-				if roleTags {
+				if options.IPv6 {
+					block := vpcIPv6Block.Addr().As16()
+					block[7] = byte(n)
+					s.ipv6Block = netip.PrefixFrom(netip.AddrFrom16(block), 64)
+				}
+				if !options.NoTaggedSubnets {
 					s.tags[s.roleTag()] = "1"
 				}
 				subnets[s.id] = s
@@ -69,8 +102,17 @@ func (s *subnet) roleTag() string {
 
 // balancerAddress is the address that security groups see a balancer in this
 // subnet send from. AWS reserves the four before it.
-func (s *subnet) balancerAddress() netip.Addr {
-	return s.block.Addr().Next().Next().Next().Next()
+func (s *subnet) balancerAddress(f family) netip.Addr {
+	block := s.block
+	if f == ipv6 {
+		block = s.ipv6Block
+	}
+	return block.Addr().Next().Next().Next().Next()
+}
+
+// offers reports whether an address is in the subnet, and not one that AWS reserves.
+func (s *subnet) offers(address netip.Addr) bool {
+	return s.block.Contains(address.Next()) && !address.Less(s.balancerAddress(ipv4))
 }
 
 // nodeSubnet is a zone's usable private subnet.

@@ -1,7 +1,6 @@
 package awssim
 
 import (
-	"encoding/xml"
 	"fmt"
 	"maps"
 	"net/url"
@@ -19,6 +18,10 @@ func refuse(code, format string, args ...any) error {
 }
 
 func invalid(format string, args ...any) error { return refuse("ValidationError", format, args...) }
+
+func misconfigured(format string, args ...any) error {
+	return refuse("InvalidConfigurationRequest", format, args...)
+}
 
 // params is a request's form, or one structure within it.
 type params struct {
@@ -79,40 +82,6 @@ func (p params) strings(name string) []string {
 		items = append(items, p.get(name+"."+strconv.Itoa(i)))
 	}
 	return items
-}
-
-// element is a piece of an XML response.
-type element struct {
-	XMLName  xml.Name
-	Text     string `xml:",chardata"`
-	Children elements
-}
-
-type elements []element
-
-func text(name, value string) element { return element{XMLName: xml.Name{Local: name}, Text: value} }
-
-func number(name string, value int) element { return text(name, strconv.Itoa(value)) }
-
-func parent(name string, children ...element) element {
-	return element{XMLName: xml.Name{Local: name}, Children: children}
-}
-
-// members is a list in ELB's form, and items one in EC2's.
-func members[T any](name string, values []T, render func(T) elements) element {
-	return list(name, "member", values, render)
-}
-
-func items[T any](name string, values []T, render func(T) elements) element {
-	return list(name, "item", values, render)
-}
-
-func list[T any](name, entry string, values []T, render func(T) elements) element {
-	return parent(name, convert(values, func(v T) element { return parent(entry, render(v)...) })...)
-}
-
-func textMembers(name string, values []string) element {
-	return parent(name, convert(values, func(v string) element { return text("member", v) })...)
 }
 
 func convert[T, U any](values []T, f func(T) U) []U {

@@ -1,9 +1,6 @@
 package simkit
 
-import (
-	"net/netip"
-	"slices"
-)
+import "net/netip"
 
 // AddressPool hands out addresses in rotation, so that a replaced balancer does
 // not get its old address back and pass for the same one.
@@ -11,7 +8,7 @@ type AddressPool struct {
 	Prefix netip.Prefix
 
 	last  netip.Addr
-	taken []netip.Addr
+	taken map[netip.Addr]bool
 }
 
 // Take returns n addresses, or none if the pool has fewer.
@@ -35,14 +32,17 @@ func (p *AddressPool) Take(n int) ([]netip.Addr, bool) {
 
 // Claim takes one given address, and reports whether the pool had it free.
 func (p *AddressPool) Claim(address netip.Addr) bool {
-	if !p.Prefix.Contains(address.Prev()) || !p.Prefix.Contains(address.Next()) || slices.Contains(p.taken, address) {
+	if !p.Prefix.Contains(address.Prev()) || !p.Prefix.Contains(address.Next()) || p.taken[address] {
 		return false
 	}
-	p.taken = append(p.taken, address)
+	if p.taken == nil {
+		p.taken = map[netip.Addr]bool{}
+	}
+	p.taken[address] = true
 	return true
 }
 
 // Release gives an address back.
 func (p *AddressPool) Release(address netip.Addr) {
-	p.taken = slices.DeleteFunc(p.taken, func(a netip.Addr) bool { return a == address })
+	delete(p.taken, address)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -27,7 +28,7 @@ func Page[T any](values []T, key func(T) string, token string, size int) (served
 		if err != nil || !found {
 			return nil, "", false
 		}
-		values = slices.DeleteFunc(values, func(v T) bool { return key(v) <= after })
+		values = values[sort.Search(len(values), func(i int) bool { return key(values[i]) > after }):]
 	}
 	if len(values) <= size {
 		return values, "", true

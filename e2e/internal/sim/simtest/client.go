@@ -44,14 +44,15 @@ func outcome(err error) string {
 // SendFrom makes a node the client.
 func (top *Topology) SendFrom(n *Node) { top.client = n.host }
 
-func (top *Topology) dial(network string) (conn net.Conn, err error) {
+// Dial connects the client to Address.
+func (top *Topology) Dial(network string) (conn net.Conn, err error) {
 	within(top.client, func() { conn, err = net.DialTimeout(network, top.Address, silence) })
 	return conn, err
 }
 
 // AskAfresh asks over a new connection. The network is tcp or udp.
 func (top *Topology) AskAfresh(network string) string {
-	conn, err := top.dial(network)
+	conn, err := top.Dial(network)
 	if err != nil {
 		return outcome(err)
 	}
@@ -80,7 +81,7 @@ func (top *Topology) ConnectTo(network, node string) (conn net.Conn) {
 	top.t.Helper()
 	Eventually(top.t, "a connection reaches "+node, func() bool {
 		var err error
-		conn, err = top.dial(network)
+		conn, err = top.Dial(network)
 		return err == nil && Ask(conn) == From(node)
 	})
 	return conn
