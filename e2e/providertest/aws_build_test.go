@@ -244,6 +244,21 @@ func TestAWSNamesTheCureWhenItCannotTellWhereItIs(t *testing.T) {
 	}
 }
 
+func TestAWSListsTheRegionsTargetGroupsOnceForManyServices(t *testing.T) {
+	t.Parallel()
+	a, names := newAWSTest(t, awssim.Options{}), []string{"one", "two", "three"}
+	// After the restart, each Service also reads the groups of its own balancer.
+	for _, want := range []int{1, 1 + 1 + len(names)} {
+		for _, name := range names {
+			must(t, a.ensure(service(name, web)))
+		}
+		if got := a.Calls()["DescribeTargetGroups"]; got != want {
+			t.Errorf("%d reads of target groups, want %d", got, want)
+		}
+		a.restart()
+	}
+}
+
 func TestAWSStartsWithoutCallingTheAPI(t *testing.T) {
 	t.Parallel()
 	if calls := newAWSTest(t, awssim.Options{}).Calls(); len(calls) != 0 {

@@ -175,7 +175,7 @@ func TestAWSStaysWithinTheAccountsRateLimits(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if reads := a.Usage().Reads; reads != calls {
+	if reads := a.Calls()["DescribeLoadBalancers"]; reads != calls {
 		t.Errorf("%d calls took %d requests", calls, reads)
 	}
 }

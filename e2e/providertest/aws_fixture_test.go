@@ -64,6 +64,51 @@ func service(name string, ports ...providers.Port) providers.Spec {
 	}
 }
 
+// annotated takes pairs of a vendor annotation's suffix and its value.
+func annotated(spec providers.Spec, pairs ...string) providers.Spec {
+	spec.Annotations = map[string]string{}
+	for pair := range slices.Chunk(pairs, 2) {
+		spec.Annotations[awsAnnotation+pair[0]] = pair[1]
+	}
+	return spec
+}
+
+// settle serves the Service, checks that a restart then writes nothing, and returns the status.
+func (a *awsTest) settle(spec providers.Spec) providers.Status {
+	a.t.Helper()
+	a.serve(spec, "node1")
+	a.restart()
+	plan, err := a.provider.Plan(spec)
+	must(a.t, err)
+	var status providers.Status
+	if writes := writesIn(a.during(func() {
+		status, err = a.provider.Ensure(a.t.Context(), plan)
+		must(a.t, errors.Join(err, a.setTargets(spec, "node1")))
+	})); len(writes) > 0 {
+		a.t.Errorf("a restart wrote %v", writes)
+	}
+	return status
+}
+
+// wantRefusal checks that Ensure refuses the Service and writes nothing.
+func (a *awsTest) wantRefusal(spec providers.Spec, reason providers.Reason, mention string) {
+	a.t.Helper()
+	var err error
+	if writes := writesIn(a.during(func() { err = a.ensure(spec) })); len(writes) > 0 {
+		a.t.Errorf("the refused Service wrote %v", writes)
+	}
+	wantReason(a.t, err, reason, mention)
+}
+
+func wantValues(t *testing.T, got, want map[string]string) {
+	t.Helper()
+	for key, value := range want {
+		if got[key] != value {
+			t.Errorf("%s is %q, want %q", key, got[key], value)
+		}
+	}
+}
+
 func (a *awsTest) restart() { a.provider = a.NewProvider(awsCluster) }
 
 func (a *awsTest) addNode(node string, placement awssim.Placement) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 // backendGroup is the security group that all of a cluster's balancers carry, so
@@ -21,7 +22,7 @@ type backendGroup struct {
 	nodes   *nodeAccess
 
 	// mu keeps a claim from coming between the last release's look and its deletion.
-	mu callLock
+	mu pace.Mutex
 	// recent holds, by ID, the claims whose change a search may not show yet.
 	recent map[string]claimChange
 }
@@ -57,7 +58,9 @@ func (b *backendGroup) claim(ctx context.Context, owner providers.Owner, own *se
 }
 
 func (b *backendGroup) createClaim(ctx context.Context, owner providers.Owner) (*securityGroup, error) {
-	b.mu.Lock()
+	if err := b.mu.Lock(ctx); err != nil {
+		return nil, err
+	}
 	defer b.mu.Unlock()
 	own, err := b.account.createSecurityGroup(ctx, b.cluster.balancerName(owner), "Clients of Service "+owner.String(), b.cluster.tags(owner))
 	if err == nil {
@@ -67,7 +70,9 @@ func (b *backendGroup) createClaim(ctx context.Context, owner providers.Owner) (
 }
 
 func (b *backendGroup) create(ctx context.Context) (*securityGroup, error) {
-	b.mu.Lock()
+	if err := b.mu.Lock(ctx); err != nil {
+		return nil, err
+	}
 	defer b.mu.Unlock()
 	if backend, err := b.find(ctx); backend != nil || err != nil {
 		return backend, err
@@ -77,7 +82,9 @@ func (b *backendGroup) create(ctx context.Context) (*securityGroup, error) {
 
 // release deletes the owner's group and, if that is the last, what the balancers shared.
 func (b *backendGroup) release(ctx context.Context, owner providers.Owner) error {
-	b.mu.Lock()
+	if err := b.mu.Lock(ctx); err != nil {
+		return err
+	}
 	defer b.mu.Unlock()
 	own, err := b.account.ownSecurityGroup(ctx, b.cluster.balancerName(owner), b.cluster.tags(owner))
 	if err != nil {

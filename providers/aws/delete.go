@@ -15,12 +15,12 @@ import (
 
 func (p *provider) Delete(ctx context.Context, owner providers.Owner) error {
 	state := p.keptState(owner)
-	state.history = history{}
+	state.history = history{looked: true}
 	if err := p.deleteAll(ctx, owner, state); err != nil {
 		return explain(err)
 	}
 	p.forget(owner)
-	return nil
+	return p.binder.forget(ctx, owner, nil)
 }
 
 func (p *provider) deleteAll(ctx context.Context, owner providers.Owner, state *balancerState) error {
@@ -50,6 +50,15 @@ func (p *provider) deleteAll(ctx context.Context, owner providers.Owner, state *
 	}
 	if inUse != nil {
 		return inUse
+	}
+	record, err := p.account.ownSecurityGroup(ctx, name, want)
+	if err != nil {
+		return err
+	}
+	for _, bound := range record.bindings() {
+		if err := p.leave(ctx, state, bound); err != nil {
+			return err
+		}
 	}
 	return p.backend.release(ctx, owner)
 }
@@ -100,7 +109,7 @@ func (p *provider) allTags(ctx context.Context) ([]tags, error) {
 		return nil, err
 	}
 	for _, g := range targetGroups {
-		if g.vpc == p.account.vpc && !accounted[g.name[:strings.LastIndex(g.name, "-")]] {
+		if g.vpc == p.account.vpc && !accounted[g.balancerName()] {
 			arns = append(arns, g.arn)
 		}
 	}

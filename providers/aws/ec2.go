@@ -3,7 +3,9 @@ package aws
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -30,16 +32,22 @@ func (a *account) filters(name string, values ...string) []ec2types.Filter {
 	return []ec2types.Filter{{Name: new("vpc-id"), Values: []string{a.vpc}}, {Name: &name, Values: values}}
 }
 
-func (a *account) subnets(ctx context.Context, tagKey string) ([]subnet, error) {
+// literal keeps a filter from reading wildcards in a user's text.
+var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`).Replace
+
+func (a *account) subnets(ctx context.Context, filter string, values ...string) ([]subnet, error) {
 	var subnets []subnet
-	pages := ec2.NewDescribeSubnetsPaginator(a.ec2, &ec2.DescribeSubnetsInput{Filters: a.filters("tag-key", tagKey)})
+	pages := ec2.NewDescribeSubnetsPaginator(a.ec2, &ec2.DescribeSubnetsInput{Filters: a.filters(filter, values...)})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, err
 		}
 		for _, s := range page.Subnets {
+			cidr, _ := netip.ParsePrefix(aws.ToString(s.CidrBlock)) // An IPv6-only subnet has none.
 			subnets = append(subnets, subnet{
+				cidr:          cidr,
+				hasIPv6:       len(s.Ipv6CidrBlockAssociationSet) > 0,
 				id:            aws.ToString(s.SubnetId),
 				zone:          aws.ToString(s.AvailabilityZone),
 				freeAddresses: aws.ToInt32(s.AvailableIpAddressCount),
@@ -110,10 +118,7 @@ func (a *account) ownSecurityGroup(ctx context.Context, name string, want tags) 
 }
 
 func (a *account) createSecurityGroup(ctx context.Context, name, description string, t tags) (*securityGroup, error) {
-	specification := ec2types.TagSpecification{ResourceType: ec2types.ResourceTypeSecurityGroup}
-	for _, key := range slices.Sorted(maps.Keys(t)) {
-		specification.Tags = append(specification.Tags, ec2types.Tag{Key: &key, Value: new(t[key])})
-	}
+	specification := ec2types.TagSpecification{ResourceType: ec2types.ResourceTypeSecurityGroup, Tags: toEC2Tags(t)}
 	out, err := a.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 		GroupName: &name, Description: &description, VpcId: &a.vpc, TagSpecifications: []ec2types.TagSpecification{specification},
 	})
@@ -137,9 +142,10 @@ func (a *account) deleteSecurityGroup(ctx context.Context, id string) error {
 	return ignoreCode(err, codeNoSecurityGroup)
 }
 
+// awaitGroup allows for a group that was just made, which takes a moment to be known everywhere.
+func awaitGroup(o *ec2.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, codeNoSecurityGroup) }
+
 func (a *account) authorize(ctx context.Context, group string, rules []rule) error {
-	// A group that was just made takes a moment to be known everywhere.
-	awaitGroup := func(o *ec2.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, codeNoSecurityGroup) }
 	return changeRules(rules, "InvalidPermission.Duplicate", func(rules []rule) error {
 		_, err := a.ec2.AuthorizeSecurityGroupIngress(ctx,
 			&ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: toPermissions(rules)}, awaitGroup)
@@ -170,6 +176,45 @@ func changeRules(rules []rule, doneCode string, change func([]rule) error) error
 	return nil
 }
 
+func (a *account) retagSecurityGroup(ctx context.Context, g *securityGroup, change tagChange) error {
+	if len(change.remove) > 0 {
+		input := &ec2.DeleteTagsInput{Resources: []string{g.id}}
+		for _, key := range change.remove {
+			input.Tags = append(input.Tags, ec2types.Tag{Key: &key})
+		}
+		if _, err := a.ec2.DeleteTags(ctx, input); err != nil {
+			return err
+		}
+	}
+	if len(change.add) > 0 {
+		if _, err := a.ec2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{g.id}, Tags: toEC2Tags(change.add)}, awaitGroup); err != nil {
+			return err
+		}
+	}
+	g.tags = change.appliedTo(g.tags)
+	return nil
+}
+
+// elasticIPs says of each allocation that exists whether it is in use.
+func (a *account) elasticIPs(ctx context.Context, allocations []string) (map[string]bool, error) {
+	out, err := a.ec2.DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: []ec2types.Filter{{Name: new("allocation-id"), Values: allocations}}})
+	if err != nil {
+		return nil, err
+	}
+	inUse := map[string]bool{}
+	for _, address := range out.Addresses {
+		inUse[aws.ToString(address.AllocationId)] = aws.ToString(address.AssociationId) != ""
+	}
+	return inUse, nil
+}
+
+func toEC2Tags(t tags) (list []ec2types.Tag) {
+	for _, key := range slices.Sorted(maps.Keys(t)) {
+		list = append(list, ec2types.Tag{Key: &key, Value: new(t[key])})
+	}
+	return list
+}
+
 func fromEC2Tags(list []ec2types.Tag) tags {
 	t := tags{}
 	for _, tag := range list {
@@ -182,6 +227,9 @@ func fromPermissions(permissions []ec2types.IpPermission) []rule {
 	var rules []rule
 	for _, permission := range permissions {
 		p := ports{aws.ToString(permission.IpProtocol), aws.ToInt32(permission.FromPort), aws.ToInt32(permission.ToPort)}
+		if p.protocol == "58" {
+			p.protocol = pathMTU6.protocol
+		}
 		for _, source := range permission.IpRanges {
 			rules = append(rules, rule{permit{ports: p, cidr: aws.ToString(source.CidrIp)}, aws.ToString(source.Description)})
 		}

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,19 +24,13 @@ type balancer struct {
 	state               elbtypes.LoadBalancerStateEnum
 	stateReason         string
 	securityGroups      []string
-	// subnets is keyed by zone.
-	subnets map[string]string
+	dualStack           bool
+	sites               sites
+	// tags take a read of their own.
+	tags tags
 }
 
 func (b *balancer) provisioning() bool { return b.state == elbtypes.LoadBalancerStateEnumProvisioning }
-
-type liveListener struct {
-	arn      string
-	protocol elbtypes.ProtocolEnum
-	port     int32
-	// targetGroup is an ARN, or empty unless the listener forwards to exactly one.
-	targetGroup string
-}
 
 // balancers returns the named ones, or all.
 func (a *account) balancers(ctx context.Context, names ...string) ([]balancer, error) {
@@ -56,6 +51,15 @@ func (a *account) balancers(ctx context.Context, names ...string) ([]balancer, e
 	return balancers, nil
 }
 
+// balancerAt returns nil if there is no balancer with that ARN.
+func (a *account) balancerAt(ctx context.Context, arn string) (*balancer, error) {
+	out, err := a.elb.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerArns: []string{arn}})
+	if err != nil || len(out.LoadBalancers) == 0 {
+		return nil, ignoreCode(err, codeNoBalancer)
+	}
+	return new(fromBalancer(out.LoadBalancers[0])), nil
+}
+
 // ownBalancer returns nil if there is no balancer of that name.
 func (a *account) ownBalancer(ctx context.Context, name string, want tags) (*balancer, error) {
 	found, err := a.balancers(ctx, name)
@@ -70,6 +74,7 @@ func (a *account) ownBalancer(ctx context.Context, name string, want tags) (*bal
 	if err := checkOwnership("load balancer", name, have, want); err != nil {
 		return nil, err
 	}
+	found[0].tags = have
 	return &found[0], nil
 }
 
@@ -79,7 +84,7 @@ func (a *account) elbTags(ctx context.Context, arns []string) (map[string]tags, 
 	batches := slices.Collect(slices.Chunk(arns, maxTaggedARNs))
 	for i := 0; i < len(batches); i++ {
 		out, err := a.elb.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: batches[i]})
-		if hasCode(err, codeNoBalancer, codeNoTargetGroup) {
+		if hasCode(err, codeNoBalancer, codeNoTargetGroup, codeNoListener) {
 			if len(batches[i]) > 1 {
 				batches = slices.AppendSeq(batches, slices.Chunk(batches[i], 1))
 			}
@@ -102,12 +107,14 @@ func (a *account) elbTags(ctx context.Context, arns []string) (map[string]tags, 
 func (a *account) createBalancer(ctx context.Context, want balancer, t tags) (*balancer, error) {
 	// A security group that was just made takes a moment to be known everywhere.
 	awaitGroups := func(o *elb.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "InvalidSecurityGroup") }
+	subnets, mappings := toSubnets(want.sites)
 	out, err := a.elb.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
 		Name:           &want.name,
 		Type:           elbtypes.LoadBalancerTypeEnumNetwork,
 		Scheme:         want.scheme,
-		IpAddressType:  elbtypes.IpAddressTypeIpv4,
-		Subnets:        slices.Sorted(maps.Values(want.subnets)),
+		IpAddressType:  addressType(want.dualStack),
+		Subnets:        subnets,
+		SubnetMappings: mappings,
 		SecurityGroups: want.securityGroups,
 		Tags:           toELBTags(t),
 	}, awaitGroups)
@@ -117,7 +124,9 @@ func (a *account) createBalancer(ctx context.Context, want balancer, t tags) (*b
 	if len(out.LoadBalancers) == 0 {
 		return nil, emptyReply("CreateLoadBalancer")
 	}
-	return new(fromBalancer(out.LoadBalancers[0])), nil
+	created := fromBalancer(out.LoadBalancers[0])
+	created.tags = t
+	return &created, nil
 }
 
 func (a *account) deleteBalancer(ctx context.Context, b *balancer) error {
@@ -128,8 +137,14 @@ func (a *account) deleteBalancer(ctx context.Context, b *balancer) error {
 	return ignoreCode(err, codeNoBalancer)
 }
 
-func (a *account) setSubnets(ctx context.Context, arn string, byZone map[string]string) error {
-	_, err := a.elb.SetSubnets(ctx, &elb.SetSubnetsInput{LoadBalancerArn: &arn, Subnets: slices.Sorted(maps.Values(byZone))})
+func (a *account) setSubnets(ctx context.Context, arn string, want sites) error {
+	subnets, mappings := toSubnets(want)
+	_, err := a.elb.SetSubnets(ctx, &elb.SetSubnetsInput{LoadBalancerArn: &arn, Subnets: subnets, SubnetMappings: mappings})
+	return err
+}
+
+func (a *account) setAddressType(ctx context.Context, arn string, dualStack bool) error {
+	_, err := a.elb.SetIpAddressType(ctx, &elb.SetIpAddressTypeInput{LoadBalancerArn: &arn, IpAddressType: addressType(dualStack)})
 	return err
 }
 
@@ -159,47 +174,6 @@ func (a *account) setBalancerAttributes(ctx context.Context, arn string, want at
 	return err
 }
 
-// listeners is keyed by port.
-func (a *account) listeners(ctx context.Context, arn string) (map[int32]liveListener, error) {
-	listeners := map[int32]liveListener{}
-	for pages := elb.NewDescribeListenersPaginator(a.elb, &elb.DescribeListenersInput{LoadBalancerArn: &arn}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		for _, l := range page.Listeners {
-			port := aws.ToInt32(l.Port)
-			listeners[port] = liveListener{arn: aws.ToString(l.ListenerArn), protocol: l.Protocol, port: port, targetGroup: forwardedTo(l.DefaultActions)}
-		}
-	}
-	return listeners, nil
-}
-
-// putListener changes the listener in place if it has an ARN, and else creates it.
-func (a *account) putListener(ctx context.Context, balancerARN string, l liveListener, t tags) (liveListener, error) {
-	forward := []elbtypes.Action{{Type: elbtypes.ActionTypeEnumForward, TargetGroupArn: &l.targetGroup}}
-	if l.arn != "" {
-		_, err := a.elb.ModifyListener(ctx, &elb.ModifyListenerInput{ListenerArn: &l.arn, Protocol: l.protocol, Port: &l.port, DefaultActions: forward})
-		return l, err
-	}
-	out, err := a.elb.CreateListener(ctx, &elb.CreateListenerInput{
-		LoadBalancerArn: &balancerARN, Protocol: l.protocol, Port: &l.port, DefaultActions: forward, Tags: toELBTags(t),
-	})
-	if err != nil {
-		return l, err
-	}
-	if len(out.Listeners) == 0 {
-		return l, emptyReply("CreateListener")
-	}
-	l.arn = aws.ToString(out.Listeners[0].ListenerArn)
-	return l, nil
-}
-
-func (a *account) deleteListener(ctx context.Context, arn string) error {
-	_, err := a.elb.DeleteListener(ctx, &elb.DeleteListenerInput{ListenerArn: &arn})
-	return ignoreCode(err, "ListenerNotFound")
-}
-
 func fromBalancer(b elbtypes.LoadBalancer) balancer {
 	result := balancer{
 		arn:            aws.ToString(b.LoadBalancerArn),
@@ -208,25 +182,62 @@ func fromBalancer(b elbtypes.LoadBalancer) balancer {
 		vpc:            aws.ToString(b.VpcId),
 		scheme:         b.Scheme,
 		securityGroups: b.SecurityGroups,
-		subnets:        map[string]string{},
+		dualStack:      b.IpAddressType == elbtypes.IpAddressTypeDualstack,
+		sites:          sites{},
 	}
 	if b.State != nil {
 		result.state, result.stateReason = b.State.Code, aws.ToString(b.State.Reason)
 	}
 	for _, zone := range b.AvailabilityZones {
-		result.subnets[aws.ToString(zone.ZoneName)] = aws.ToString(zone.SubnetId)
+		s := site{subnet: aws.ToString(zone.SubnetId)}
+		for _, address := range zone.LoadBalancerAddresses {
+			s.elasticIP = cmp.Or(s.elasticIP, aws.ToString(address.AllocationId))
+			if b.Scheme == elbtypes.LoadBalancerSchemeEnumInternal {
+				s.privateAddress = cmp.Or(s.privateAddress, aws.ToString(address.PrivateIPv4Address))
+			}
+		}
+		result.sites[aws.ToString(zone.ZoneName)] = s
 	}
 	return result
 }
 
-func forwardedTo(actions []elbtypes.Action) string {
-	if len(actions) != 1 {
-		return ""
+func addressType(dualStack bool) elbtypes.IpAddressType {
+	if dualStack {
+		return elbtypes.IpAddressTypeDualstack
 	}
-	if forward := actions[0].ForwardConfig; forward != nil && len(forward.TargetGroups) == 1 {
-		return aws.ToString(forward.TargetGroups[0].TargetGroupArn)
+	return elbtypes.IpAddressTypeIpv4
+}
+
+// toSubnets returns one of the two forms that AWS takes.
+func toSubnets(all sites) (ids []string, mappings []elbtypes.SubnetMapping) {
+	mapped := false
+	for _, s := range slices.SortedFunc(maps.Values(all), func(a, b site) int { return cmp.Compare(a.subnet, b.subnet) }) {
+		mapping := elbtypes.SubnetMapping{SubnetId: &s.subnet}
+		if s.elasticIP != "" {
+			mapping.AllocationId, mapped = &s.elasticIP, true
+		}
+		if s.privateAddress != "" {
+			mapping.PrivateIPv4Address, mapped = &s.privateAddress, true
+		}
+		ids, mappings = append(ids, s.subnet), append(mappings, mapping)
 	}
-	return aws.ToString(actions[0].TargetGroupArn)
+	if mapped {
+		return nil, mappings
+	}
+	return ids, nil
+}
+
+func (a *account) retag(ctx context.Context, arn string, change tagChange) error {
+	if len(change.remove) > 0 {
+		if _, err := a.elb.RemoveTags(ctx, &elb.RemoveTagsInput{ResourceArns: []string{arn}, TagKeys: change.remove}); err != nil {
+			return err
+		}
+	}
+	if len(change.add) == 0 {
+		return nil
+	}
+	_, err := a.elb.AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{arn}, Tags: toELBTags(change.add)})
+	return err
 }
 
 func toELBTags(t tags) []elbtypes.Tag {

@@ -21,8 +21,14 @@ type targetGroup struct {
 	protocol  elbtypes.ProtocolEnum
 	nodePort  int32
 	check     healthCheck
-	// attributes take a read of their own.
+	ipv6      bool
+	// holdsInstances is false if its targets are addresses or functions.
+	holdsInstances bool
+	// balancers are the ARNs of those that forward to it.
+	balancers []string
+	// attributes and tags each take a read of their own.
 	attributes attributes
+	tags       tags
 	// bound marks a group of the user's. Its nodePort is then the Service's,
 	// and its members at other ports are not ours.
 	bound bool
@@ -58,6 +64,20 @@ func (a *account) targetGroups(ctx context.Context, balancerARN, prefix string) 
 	return groups, nil
 }
 
+// boundGroup returns nil if the user's group is gone.
+func (a *account) boundGroup(ctx context.Context, b binding) (*targetGroup, error) {
+	out, err := a.elb.DescribeTargetGroups(ctx, &elb.DescribeTargetGroupsInput{TargetGroupArns: []string{b.arn}})
+	if err != nil || len(out.TargetGroups) == 0 {
+		return nil, ignoreCode(err, codeNoTargetGroup)
+	}
+	g := fromTargetGroup(out.TargetGroups[0])
+	g.bound, g.nodePort = true, b.nodePort
+	if g.attributes, err = a.targetGroupAttributes(ctx, g.arn); err != nil {
+		return nil, ignoreCode(err, codeNoTargetGroup)
+	}
+	return &g, nil
+}
+
 // ownTargetGroups is targetGroups for one balancer's name, with ownership checked.
 func (a *account) ownTargetGroups(ctx context.Context, balancerARN, balancerName string, want tags) ([]targetGroup, error) {
 	groups, err := a.targetGroups(ctx, balancerARN, balancerName+"-")
@@ -73,16 +93,22 @@ func (a *account) ownTargetGroups(ctx context.Context, balancerARN, balancerName
 		return nil, err
 	}
 	groups = slices.DeleteFunc(groups, func(g targetGroup) bool { return tagged[g.arn] == nil })
-	for _, g := range groups {
+	for i, g := range groups {
 		if err := checkOwnership("target group", g.name, tagged[g.arn], want); err != nil {
 			return nil, err
 		}
+		groups[i].tags = tagged[g.arn]
 	}
 	return groups, nil
 }
 
 func (a *account) createTargetGroup(ctx context.Context, g targetGroup, t tags) (targetGroup, error) {
+	var family elbtypes.TargetGroupIpAddressTypeEnum
+	if g.ipv6 {
+		family = elbtypes.TargetGroupIpAddressTypeEnumIpv6
+	}
 	out, err := a.elb.CreateTargetGroup(ctx, &elb.CreateTargetGroupInput{
+		IpAddressType:              family,
 		Name:                       &g.name,
 		VpcId:                      &a.vpc,
 		TargetType:                 elbtypes.TargetTypeEnumInstance,
@@ -105,7 +131,7 @@ func (a *account) createTargetGroup(ctx context.Context, g targetGroup, t tags) 
 	if len(out.TargetGroups) == 0 {
 		return g, emptyReply("CreateTargetGroup")
 	}
-	g.arn = aws.ToString(out.TargetGroups[0].TargetGroupArn)
+	g.arn, g.tags = aws.ToString(out.TargetGroups[0].TargetGroupArn), t
 	return g, nil
 }
 
@@ -207,11 +233,14 @@ func toTargets(members []member) []elbtypes.TargetDescription {
 
 func fromTargetGroup(g elbtypes.TargetGroup) targetGroup {
 	group := targetGroup{
-		arn:      aws.ToString(g.TargetGroupArn),
-		name:     aws.ToString(g.TargetGroupName),
-		vpc:      aws.ToString(g.VpcId),
-		protocol: g.Protocol,
-		nodePort: aws.ToInt32(g.Port),
+		arn:            aws.ToString(g.TargetGroupArn),
+		name:           aws.ToString(g.TargetGroupName),
+		vpc:            aws.ToString(g.VpcId),
+		protocol:       g.Protocol,
+		nodePort:       aws.ToInt32(g.Port),
+		ipv6:           g.IpAddressType == elbtypes.TargetGroupIpAddressTypeEnumIpv6,
+		holdsInstances: g.TargetType == elbtypes.TargetTypeEnumInstance,
+		balancers:      g.LoadBalancerArns,
 	}
 	check := &group.check
 	check.protocol = g.HealthCheckProtocol

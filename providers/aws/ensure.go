@@ -34,9 +34,12 @@ type build struct {
 	// groups is keyed by name.
 	groups  map[string]targetGroup
 	clients *securityGroup
-	// subnets is what discovery chose, by zone.
-	subnets   map[string]string
-	backendID string
+	// sites and usersGroups are what the design's names were found to mean.
+	sites       sites
+	usersGroups []string
+	backendID   string
+	// warnings are about the settings that AWS refused and the balancer can do without.
+	warnings []string
 	// began is set once anything of the balancer may exist.
 	began bool
 }
@@ -56,14 +59,21 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 	if history.rollingBack != nil {
 		return providers.Status{}, b.rollBack(ctx, history.rollingBack)
 	}
+	if len(d.bindings) > 0 {
+		status, err := b.bind(ctx)
+		return status, explain(err)
+	}
 	if err := b.read(ctx); err != nil {
 		return providers.Status{}, explain(err)
+	}
+	if len(b.clients.bindings()) > 0 {
+		return providers.Status{}, explain(b.refuseUnbinding(ctx))
 	}
 	history.unborn = history.unborn || b.balancer == nil
 
 	err = explain(b.apply(ctx))
 	b.publish()
-	if _, needsPerson := errors.AsType[*providers.Error](err); needsPerson && b.began && history.unborn && !history.addressed {
+	if needsPerson(err) && b.began && history.unborn && !history.addressed {
 		return providers.Status{}, b.rollBack(ctx, err)
 	}
 	if err != nil {
@@ -73,6 +83,7 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 	return providers.Status{
 		Ingress:      []corev1.LoadBalancerIngress{{Hostname: b.balancer.hostname}},
 		Provisioning: b.balancer.provisioning(),
+		Warnings:     b.warnings,
 	}, nil
 }
 
@@ -97,41 +108,47 @@ func (b *build) read(ctx context.Context) (err error) {
 		return err
 	}
 	b.began = b.balancer != nil || b.clients != nil || len(b.groups) > 0
-	if b.balancer == nil {
-		return b.discoverSubnets(ctx)
-	}
 	return nil
 }
 
-func (b *build) discoverSubnets(ctx context.Context) error {
-	subnets, err := b.account.subnets(ctx, roleTag(*b.design.Internal))
-	b.subnets = chooseSubnets(subnets, b.cluster, *b.design.Internal)
+// resolve finds what the design names. It writes nothing, and reports a change of
+// address only if the new balancer could be built, since consent deletes the old.
+func (b *build) resolve(ctx context.Context) (err error) {
+	if b.usersGroups, err = b.findUsersGroups(ctx); err != nil {
+		return err
+	}
+	b.sites, err = b.findSites(ctx)
 	return err
 }
 
 // apply makes before it breaks. The balancer itself comes as late as it can,
 // since AWS allows few creations and a rollback would waste one.
 func (b *build) apply(ctx context.Context) error {
-	switch {
-	case b.balancer == nil && len(b.subnets) == 0:
-		return noSubnets(b.account.vpc, b.cluster, *b.design.Internal)
-	case b.balancer == nil:
-	case b.balancer.state == elbtypes.LoadBalancerStateEnumFailed:
+	if b.balancer != nil && b.balancer.state == elbtypes.LoadBalancerStateEnumFailed {
 		return fmt.Errorf("AWS failed to set up load balancer %s (%s): delete it, and it will be made again", b.name, b.balancer.stateReason)
-	case b.balancer.scheme != b.design.scheme():
-		return b.refuseSchemeChange(ctx)
+	}
+	if err := b.resolve(ctx); err != nil {
+		return b.onlyNarrow(ctx, err)
 	}
 	b.began, b.state.history.tidy = true, false
 	for _, step := range []func(context.Context) error{
 		b.claimSecurityGroups,
 		b.admitClientsToOldAndNewPorts,
+		b.attachSecurityGroups,
 		b.repairNodeRules,
 		b.ensureTargetGroups,
 		b.ensureBalancer,
+		b.ensureAddressType,
+		b.ensureRouting,
 		b.ensureListeners,
+		// What the old listeners stood in the way of.
+		b.ensureAddressType,
+		b.ensureTargetGroups,
 		b.admitClients,
 		b.pruneTargetGroups,
 		b.addZones,
+		b.ensureExtraCertificates,
+		b.ensureOptionalSettings,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -146,7 +163,7 @@ func (b *build) publish() {
 		b.state.setLayout(nil)
 		return
 	}
-	l := &layout{groups: b.attachedGroups(), crossZone: b.attributes[attributeCrossZone] == "true"}
+	l := b.balancer.layout(b.attachedGroups(), b.attributes)
 	l.probeIsNodePort = b.design.Local && !slices.ContainsFunc(l.groups, func(g targetGroup) bool { return g.check.Port != b.design.Probe.Port })
 	b.state.setLayout(l)
 }
@@ -167,52 +184,62 @@ func (b *build) rollBack(ctx context.Context, cause error) error {
 	return cause
 }
 
-// refuseSchemeChange narrows the source ranges but never widens them: wider
-// ones may have been written for the internal balancer that this is not.
-func (b *build) refuseSchemeChange(ctx context.Context) error {
-	if b.clients != nil {
+// onlyNarrow returns cause. It narrows the source ranges but never widens them:
+// wider ones may have been written for an internal balancer that this is not.
+func (b *build) onlyNarrow(ctx context.Context, cause error) error {
+	if b.balancer != nil && b.clients != nil {
 		if err := b.setClientRules(ctx, narrowedRules(b.clients.rules, b.design.SourceRanges)); err != nil {
 			return err
 		}
 	}
-	return &providers.Error{Reason: providers.ReasonAddressChangeRefused, Message: fmt.Sprintf(
-		"load balancer %s is %s, and making it %s would change its address: undo the annotation's change, or create another Service",
-		b.name, b.balancer.scheme, b.design.scheme())}
+	return cause
 }
 
 func (b *build) ensureBalancer(ctx context.Context) (err error) {
-	groups := []string{b.clients.id, b.backendID}
-	slices.Sort(groups)
 	if b.balancer == nil {
-		want := balancer{name: b.name, scheme: b.design.scheme(), subnets: b.subnets, securityGroups: groups}
-		if b.balancer, err = b.account.createBalancer(ctx, want, b.tags); err != nil {
+		want := balancer{name: b.name, scheme: b.design.scheme(), dualStack: b.design.dualStack, sites: b.sites, securityGroups: b.wantedSecurityGroups()}
+		if b.balancer, err = b.account.createBalancer(ctx, want, merged(b.tagsForNew(), b.balancerNotes())); err != nil {
 			return err
 		}
 		b.attributes = attributes{attributeCrossZone: "false"}
-	} else if !slices.Equal(slices.Sorted(slices.Values(b.balancer.securityGroups)), groups) {
-		if err := b.account.setSecurityGroups(ctx, b.balancer.arn, groups); err != nil {
-			return err
-		}
-	}
-	if want := b.design.balancerAttributes(); !want.metBy(b.attributes) {
-		if err := b.account.setBalancerAttributes(ctx, b.balancer.arn, want); err != nil {
-			return err
-		}
-		b.attributes = want
 	}
 	return nil
 }
 
-func (b *build) addZones(ctx context.Context) error {
-	if b.balancer.provisioning() {
+// ensureAddressType keeps IPv6 for as long as a listener forwards to IPv6 targets.
+func (b *build) ensureAddressType(ctx context.Context) error {
+	want := b.design.dualStack || slices.ContainsFunc(b.attachedGroups(), func(g targetGroup) bool { return g.ipv6 })
+	if b.balancer.dualStack != want {
+		if err := b.account.setAddressType(ctx, b.balancer.arn, want); err != nil {
+			return err
+		}
+		b.balancer.dualStack = want
+	}
+	return nil
+}
+
+func (b *build) ensureRouting(ctx context.Context) error {
+	return b.setBalancerAttributes(ctx, b.design.routingAttributes(b.setBefore()))
+}
+
+func (b *build) setBalancerAttributes(ctx context.Context, want attributes) error {
+	if want.metBy(b.attributes) {
 		return nil
 	}
-	if err := b.discoverSubnets(ctx); err != nil {
+	if err := b.account.setBalancerAttributes(ctx, b.balancer.arn, want); err != nil {
 		return err
 	}
-	all := withNewZones(b.balancer.subnets, b.subnets)
-	if len(all) == len(b.balancer.subnets) {
+	b.attributes = merged(b.attributes, want)
+	return nil
+}
+
+func (b *build) addZones(ctx context.Context) error {
+	if b.balancer.provisioning() || len(b.sites) <= len(b.balancer.sites) {
 		return nil
 	}
-	return b.account.setSubnets(ctx, b.balancer.arn, all)
+	if err := b.account.setSubnets(ctx, b.balancer.arn, b.sites); err != nil {
+		return err
+	}
+	b.balancer.sites = b.sites
+	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
@@ -24,7 +26,19 @@ func (b *build) readTargetGroups(ctx context.Context) error {
 		}
 		return err
 	}
-	if b.balancer != nil && b.state.history.tidy {
+	history, counted := &b.state.history, -1
+	if !history.looked {
+		var err error
+		if counted, err = b.census.groupsOf(ctx, b.account, b.name); err != nil {
+			return err
+		}
+		history.looked = true
+	}
+	if b.balancer == nil && b.clients == nil && counted == 0 {
+		b.groups = map[string]targetGroup{}
+		return nil
+	}
+	if b.balancer != nil && (history.tidy || counted == len(b.design.listeners)) {
 		if err := read(b.balancer.arn); err != nil || len(b.wantedGroups()) == len(b.design.listeners) {
 			return err
 		}
@@ -32,7 +46,9 @@ func (b *build) readTargetGroups(ctx context.Context) error {
 	return read("")
 }
 
-func (b *build) groupName(l listener) string { return b.cluster.targetGroupName(b.design.Owner, l) }
+func (b *build) groupName(l listener) string {
+	return b.cluster.targetGroupName(b.design.Owner, b.design.groupKind(l))
+}
 
 // wantedGroups returns those of the design's groups that exist.
 func (b *build) wantedGroups() []targetGroup {
@@ -89,19 +105,27 @@ func (b *build) ensureTargetGroup(ctx context.Context, l listener) (err error) {
 	check := b.design.healthCheck()
 	g, found := b.groups[b.groupName(l)]
 	if !found {
-		g, err = b.account.createTargetGroup(ctx, targetGroup{name: b.groupName(l), protocol: l.protocol, nodePort: l.nodePort, check: check}, b.tags)
+		kind := b.design.groupKind(l)
+		g = targetGroup{name: b.groupName(l), protocol: kind.protocol, nodePort: kind.nodePort, ipv6: kind.ipv6, check: check}
+		g, err = b.account.createTargetGroup(ctx, g, b.tagsForNew())
 		if err != nil {
 			return err
 		}
 		b.groups[g.name] = g
 		b.state.membership(g).read(nil, time.Now())
 	}
+	// A group behind a TLS listener cannot be sticky, even if that listener is about to go.
+	for _, live := range b.listeners {
+		if live.targetGroup == g.arn && live.protocol == elbtypes.ProtocolEnumTls {
+			l.protocol = live.protocol
+		}
+	}
 	// Attributes come first, since a new probe may fail targets that have connections.
-	if want := b.design.targetGroupAttributes(l.protocol, b.propagation); !want.metBy(g.attributes) {
+	if want := b.design.targetGroupAttributes(l, b.propagation, b.setBefore()); !want.metBy(g.attributes) {
 		if err := b.account.setTargetGroupAttributes(ctx, g.arn, want); err != nil {
 			return err
 		}
-		g.attributes = want
+		g.attributes = merged(g.attributes, want)
 		b.groups[g.name] = g
 	}
 	if g.check != check {
@@ -136,6 +160,9 @@ func (b *build) ensureListeners(ctx context.Context) error {
 func (b *build) ensureListener(ctx context.Context, l listener, serving map[providers.Instance]bool) error {
 	g, old := b.groups[b.groupName(l)], b.listeners[l.port]
 	want := liveListener{arn: old.arn, protocol: l.protocol, port: l.port, targetGroup: g.arn}
+	if l.isTLS() {
+		want.certificate, want.policy = b.design.tls.certificates[0], b.design.tls.policy
+	}
 	if old == want {
 		return nil
 	}
@@ -144,16 +171,27 @@ func (b *build) ensureListener(ctx context.Context, l listener, serving map[prov
 			return err
 		}
 	}
-	live, err := b.account.putListener(ctx, b.balancer.arn, want, b.tags)
+	live, err := b.account.putListener(ctx, b.balancer.arn, want, b.tagsForNew())
 	if err != nil {
 		return err
 	}
 	b.listeners[l.port] = live
-	if history := &b.state.history; old.targetGroup != "" {
+	if history := &b.state.history; old.targetGroup != "" && old.targetGroup != g.arn {
 		if history.replacedUntil == nil {
 			history.replacedUntil = map[string]time.Time{}
 		}
 		history.replacedUntil[old.targetGroup] = time.Now().Add(b.design.DrainTimeout)
+	}
+	return nil
+}
+
+func (b *build) ensureExtraCertificates(ctx context.Context) error {
+	for _, l := range b.design.listeners {
+		if l.isTLS() {
+			if err := b.account.setExtraCertificates(ctx, b.listeners[l.port], b.design.tls.certificates); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -3,6 +3,10 @@ package aws
 import (
 	"context"
 	"slices"
+	"strings"
+
+	"github.com/lameduck-lb/lameduck/internal/annotation"
+	"github.com/lameduck-lb/lameduck/providers"
 )
 
 func (b *build) claimSecurityGroups(ctx context.Context) error {
@@ -15,9 +19,62 @@ func (b *build) claimSecurityGroups(ctx context.Context) error {
 	return b.account.revoke(ctx, backend.id, backend.rules)
 }
 
+// findUsersGroups returns the IDs of the security groups that annotations name.
+func (b *build) findUsersGroups(ctx context.Context) (ids []string, _ error) {
+	for _, name := range b.design.securityGroupNames {
+		found, err := b.securityGroupsCalled(ctx, name)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(found) != 1:
+			return nil, refuse(providers.ReasonInvalidService, "%s has %d security groups called %q: give the ID of one in annotation %s or %s",
+				b.account.vpc, len(found), name, annotation.AWSSecurityGroups.Name, annotation.AWSExtraSecurityGroups.Name)
+		case found[0].tags.has(tagCluster):
+			return nil, refuse(providers.ReasonOwnershipConflict, "security group %q is one that Lameduck made and will delete: name one of your own", name)
+		}
+		ids = append(ids, found[0].id)
+	}
+	return ids, nil
+}
+
+// securityGroupsCalled tries the ID, the Name tag and the group's name, in that order.
+func (b *build) securityGroupsCalled(ctx context.Context, name string) (found []securityGroup, err error) {
+	if strings.HasPrefix(name, "sg-") {
+		found, err = b.account.securityGroups(ctx, "group-id", literal(name))
+	}
+	for _, filter := range []string{"tag:Name", "group-name"} {
+		if len(found) == 0 && err == nil {
+			found, err = b.account.securityGroups(ctx, filter, literal(name))
+		}
+	}
+	return found, err
+}
+
+func (b *build) wantedSecurityGroups() []string {
+	ids := append(b.design.ownSecurityGroups(b.clients.id, b.backendID), b.usersGroups...)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// attachSecurityGroups comes early, so that a group that the user took away goes even if a later step fails.
+func (b *build) attachSecurityGroups(ctx context.Context) error {
+	if b.balancer == nil {
+		return nil
+	}
+	if want := b.wantedSecurityGroups(); !slices.Equal(slices.Sorted(slices.Values(b.balancer.securityGroups)), want) {
+		if err := b.account.setSecurityGroups(ctx, b.balancer.arn, want); err != nil {
+			return err
+		}
+	}
+	return b.retagBalancer(ctx, noteChange(b.balancer.tags, b.balancerNotes(), tagSkipNodeRules))
+}
+
 // admitClientsToOldAndNewPorts comes first, so that narrower ranges apply even
 // if a later step fails, and a port stays open for as long as it has a listener.
 func (b *build) admitClientsToOldAndNewPorts(ctx context.Context) error {
+	if b.design.usersAdmitClients {
+		return nil
+	}
 	want := clientRules(b.design.listeners, b.design.SourceRanges)
 	var old []listener
 	for _, l := range b.listeners {
@@ -34,6 +91,9 @@ func (b *build) admitClientsToOldAndNewPorts(ctx context.Context) error {
 }
 
 func (b *build) admitClients(ctx context.Context) error {
+	if b.design.usersAdmitClients {
+		return b.setClientRules(ctx, nil)
+	}
 	return b.setClientRules(ctx, clientRules(b.design.listeners, b.design.SourceRanges))
 }
 
@@ -65,6 +125,9 @@ func (b *build) setClientRules(ctx context.Context, want []rule) error {
 
 // repairNodeRules comes before a new probe port or node port is used.
 func (b *build) repairNodeRules(ctx context.Context) error {
+	if b.design.skipNodeRules {
+		return nil
+	}
 	groups := b.attachedGroups()
 	if len(groups) == 0 {
 		groups = b.wantedGroups()

@@ -9,16 +9,19 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/smithy-go"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
 const (
-	codeNoBalancer      = "LoadBalancerNotFound"
-	codeNoTargetGroup   = "TargetGroupNotFound"
-	codeNoSecurityGroup = "InvalidGroup.NotFound"
-	codeInvalidTarget   = "InvalidTarget"
-	codeTooManyTargets  = "TooManyTargets"
-	codeTooManyRules    = "RulesPerSecurityGroupLimitExceeded"
+	codeNoBalancer          = "LoadBalancerNotFound"
+	codeNoTargetGroup       = "TargetGroupNotFound"
+	codeNoListener          = "ListenerNotFound"
+	codeTooManyCertificates = "TooManyCertificates"
+	codeNoSecurityGroup     = "InvalidGroup.NotFound"
+	codeInvalidTarget       = "InvalidTarget"
+	codeTooManyTargets      = "TooManyTargets"
+	codeTooManyRules        = "RulesPerSecurityGroupLimitExceeded"
 )
 
 // quotas maps error codes to the names in the Service Quotas console.
@@ -29,6 +32,7 @@ var quotas = map[string]string{
 	codeTooManyTargets:                "Targets per Network Load Balancer, per Availability Zone or per Target Group",
 	"TooManyRegistrationsForTargetId": "Number of times a target can be registered per load balancer",
 	codeTooManyRules:                  "Inbound or outbound rules per security group",
+	codeTooManyCertificates:           "Certificates per Network Load Balancer",
 	"SecurityGroupLimitExceeded":      "VPC security groups per Region",
 }
 
@@ -69,13 +73,25 @@ func explain(err error) error {
 		return because(providers.ReasonPermissionDenied, "allow it in the controller's IAM policy")
 	case "AuthFailure", "InvalidClientTokenId", "SignatureDoesNotMatch", "UnrecognizedClientException", "ExpiredToken":
 		return because(providers.ReasonPermissionDenied, "give the controller valid credentials")
+	case "RequestExpired":
+		return because(providers.ReasonPermissionDenied, "renew the controller's credentials, or correct its clock")
 	case "OperationNotPermitted":
 		if call.Operation() == "DeleteLoadBalancer" {
 			return because(providers.ReasonPermissionDenied, "turn off the balancer's deletion protection")
 		}
 		return because(providers.ReasonPermissionDenied, refusal.ErrorMessage())
 	case "InvalidSubnet", "SubnetNotFound", "AvailabilityZoneNotSupported":
-		return because(providers.ReasonNoSubnets, fmt.Sprintf("mend the subnet or remove its role tag (%.200s)", refusal.ErrorMessage()))
+		return because(providers.ReasonNoSubnets, fmt.Sprintf("mend the subnet, or name or tag another (%.200s)", refusal.ErrorMessage()))
+	case "AllocationIdNotFound":
+		return because(providers.ReasonAddressUnavailable, fmt.Sprintf("correct annotation %s (%.200s)", annotation.AWSElasticIPs.Name, refusal.ErrorMessage()))
+	case "ResourceInUse":
+		if call.Operation() == "CreateLoadBalancer" || call.Operation() == "SetSubnets" {
+			return because(providers.ReasonAddressUnavailable, fmt.Sprintf("free the address or name another (%.200s)", refusal.ErrorMessage()))
+		}
+	case "CertificateNotFound", "UnsupportedCertificate":
+		return because(providers.ReasonInvalidService, fmt.Sprintf("correct annotation %s (%.200s)", annotation.AWSCertificates.Name, refusal.ErrorMessage()))
+	case "SSLPolicyNotFound":
+		return because(providers.ReasonInvalidService, fmt.Sprintf("correct annotation %s (%.200s)", annotation.AWSTLSPolicy.Name, refusal.ErrorMessage()))
 	}
 	return err
 }
@@ -95,6 +111,15 @@ func asManyAsFit[T any](items []T, batch int, quotaCode string, add func([]T) er
 		}
 	}
 	return nil, nil
+}
+
+func refuse(reason providers.Reason, format string, args ...any) error {
+	return &providers.Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func needsPerson(err error) bool {
+	_, found := errors.AsType[*providers.Error](explain(err))
+	return found
 }
 
 func stillInUse(kind, name string) error {

@@ -2,9 +2,12 @@ package aws
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
@@ -25,6 +28,15 @@ const (
 	tagService    = "lameduck.dev/service"
 	tagServiceUID = "lameduck.dev/service-uid"
 
+	// These two hold a ledger: of the user's tags on the resource, and of the attributes that annotations have set.
+	tagUsersTags  = "lameduck.dev/tags"
+	tagAttributes = "lameduck.dev/attributes"
+	// tagSkipNodeRules is on a balancer that the user admits to the nodes.
+	tagSkipNodeRules = "lameduck.dev/skip-node-rules"
+	// These are on the security group of a Service that names the user's target groups.
+	tagBindingPrefix = "lameduck.dev/target-group/"
+	tagProbePort     = "lameduck.dev/probe-port"
+
 	// Rules take no part in a tag search, so descriptions mark ours.
 	clientRuleMark   = "lameduck.dev/clients"
 	nodePortRuleMark = "lameduck.dev/node-ports"
@@ -41,14 +53,18 @@ func (c cluster) balancerName(owner providers.Owner) string {
 	return namePrefix + digest(string(c)+"\x00"+string(owner.UID))
 }
 
+// protocolLetters has a letter for IPv4 and one for IPv6, since a name has room for no more.
 var protocolLetters = map[elbtypes.ProtocolEnum]string{
-	elbtypes.ProtocolEnumTcp: "t", elbtypes.ProtocolEnumUdp: "u", elbtypes.ProtocolEnumTcpUdp: "b",
+	elbtypes.ProtocolEnumTcp: "tv", elbtypes.ProtocolEnumUdp: "uw", elbtypes.ProtocolEnumTcpUdp: "bx", elbtypes.ProtocolEnumTls: "sy",
 }
 
-// targetGroupName holds what cannot change in a target group. It leaves out the
-// listener's port, so that a renumbered port keeps its healthy targets.
-func (c cluster) targetGroupName(owner providers.Owner, l listener) string {
-	return fmt.Sprintf("%s-%s%d", c.balancerName(owner), protocolLetters[l.protocol], l.nodePort)
+// targetGroupName leaves out the listener's port, so that a renumbered port keeps its healthy targets.
+func (c cluster) targetGroupName(owner providers.Owner, kind groupKind) string {
+	letter := protocolLetters[kind.protocol][0]
+	if kind.ipv6 {
+		letter = protocolLetters[kind.protocol][1]
+	}
+	return fmt.Sprintf("%s-%c%d", c.balancerName(owner), letter, kind.nodePort)
 }
 
 func (c cluster) backendGroupName() string {
@@ -95,6 +111,47 @@ func checkOwnership(kind, name string, have, want tags) error {
 		}
 	}
 	return nil
+}
+
+// ledger lists keys in one tag's value, which is too short for the keys themselves.
+type ledger string
+
+func ledgerOf(keys []string) ledger { return ledger("").with(keys) }
+
+func (l ledger) with(keys []string) ledger {
+	entries := strings.Fields(string(l))
+	for _, key := range keys {
+		entries = append(entries, ledgerEntry(key))
+	}
+	slices.Sort(entries)
+	return ledger(strings.Join(slices.Compact(entries), " "))
+}
+
+func (l ledger) lists(key string) bool {
+	return l != "" && slices.Contains(strings.Fields(string(l)), ledgerEntry(key))
+}
+
+func ledgerEntry(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return base64.RawURLEncoding.EncodeToString(sum[:])[:5]
+}
+
+func (b binding) tagKey() string {
+	return fmt.Sprintf("%s%d/%s", tagBindingPrefix, b.nodePort, digest(b.arn))
+}
+
+// bindings reads the record on a Service's security group, which may be nil.
+func (g *securityGroup) bindings() (bindings []binding) {
+	if g == nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(g.tags)) {
+		b := binding{arn: g.tags[key]}
+		if _, err := fmt.Sscanf(key, tagBindingPrefix+"%d/", &b.nodePort); err == nil && key == b.tagKey() {
+			bindings = append(bindings, b)
+		}
+	}
+	return bindings
 }
 
 func digest(text string) string {

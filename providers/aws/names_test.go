@@ -17,9 +17,13 @@ func TestStoredNamesAndTagsNeverChange(t *testing.T) {
 	c := cluster("prod")
 	for _, pair := range [][2]string{
 		{c.balancerName(shop), "lameduck-0f0c209a36162e36"},
-		{c.targetGroupName(shop, listener{"TCP", 80, 30080}), "lameduck-0f0c209a36162e36-t30080"},
-		{c.targetGroupName(shop, listener{"UDP", 53, 30053}), "lameduck-0f0c209a36162e36-u30053"},
-		{c.targetGroupName(shop, listener{"TCP_UDP", 53, 30053}), "lameduck-0f0c209a36162e36-b30053"},
+		{c.targetGroupName(shop, groupKind{"TCP", 30080, false}), "lameduck-0f0c209a36162e36-t30080"},
+		{c.targetGroupName(shop, groupKind{"UDP", 30053, false}), "lameduck-0f0c209a36162e36-u30053"},
+		{c.targetGroupName(shop, groupKind{"TCP_UDP", 30053, false}), "lameduck-0f0c209a36162e36-b30053"},
+		{c.targetGroupName(shop, groupKind{"TLS", 30443, false}), "lameduck-0f0c209a36162e36-s30443"},
+		{c.targetGroupName(shop, groupKind{"TCP", 30080, true}), "lameduck-0f0c209a36162e36-v30080"},
+		{string(ledgerOf([]string{"team", "env"})), "t3NJv yosi0"},
+		{binding{"arn", 30080}.tagKey(), "lameduck.dev/target-group/30080/42e7ab5b52beca9d"},
 		{c.backendGroupName(), "lameduck-backend-6754af9632a2745e"},
 		{cluster("prod *?").tagValue(), "156bb6f5abcd9c90@prod___"},
 		{clientRuleMark, "lameduck.dev/clients"},
@@ -45,7 +49,7 @@ func TestAnyClusterNameGivesValidAndDistinctNames(t *testing.T) {
 	names := rapid.OneOf(rapid.StringN(1, 400, -1), rapid.StringMatching(`a{250,260}[*?_]?`), rapid.StringMatching(`a[*?_\\ ]`))
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := cluster(names.Draw(t, "a")), cluster(names.Draw(t, "b"))
-		if name := a.targetGroupName(shop, listener{"TCP", 80, 65535}); !validName.MatchString(name) || !validTag.MatchString(a.tagValue()) {
+		if name := a.targetGroupName(shop, groupKind{"TCP", 65535, false}); !validName.MatchString(name) || !validTag.MatchString(a.tagValue()) {
 			t.Fatalf("got name %q and tag %q", name, a.tagValue())
 		}
 		if _, ours := b.ownerOf(a.tags(shop)); ours != (a == b) || (a.balancerName(shop) == b.balancerName(shop)) != (a == b) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 const (
@@ -23,12 +24,13 @@ const (
 
 // nodeAccess keeps the rules that let the backend group into the nodes' own security groups.
 type nodeAccess struct {
-	account  *account
-	cluster  cluster
-	disabled bool
+	account     *account
+	cluster     cluster
+	clusterTags clusterTags
+	disabled    bool
 
 	// writing is held from reading the rules until they are changed.
-	writing callLock
+	writing pace.Mutex
 
 	mu        sync.Mutex
 	backend   string
@@ -102,7 +104,9 @@ func (n *nodeAccess) repair(ctx context.Context, instances map[providers.Instanc
 }
 
 func (n *nodeAccess) open(ctx context.Context, instances map[providers.Instance]bool, needs nodeNeeds) error {
-	n.writing.Lock()
+	if err := n.writing.Lock(ctx); err != nil {
+		return err
+	}
 	defer n.writing.Unlock()
 	if n.isOpen(instances, needs) {
 		return nil
@@ -221,7 +225,7 @@ func (n *nodeAccess) changesLocked(sets [][]string, needs nodeNeeds) (changes []
 		if len(groups) == 0 {
 			continue
 		}
-		group := chooseNodeGroup(groups, n.cluster, n.backend)
+		group := chooseNodeGroup(groups, n.clusterTags, n.backend)
 		add, remove := nodeRuleChanges(group.rules, n.backend, needs)
 		if len(add)+len(remove) > 0 && !slices.ContainsFunc(changes, func(c ruleChange) bool { return c.group == group.id }) {
 			changes = append(changes, ruleChange{group.id, add, remove})
@@ -231,14 +235,14 @@ func (n *nodeAccess) changesLocked(sets [][]string, needs nodeNeeds) (changes []
 }
 
 // chooseNodeGroup picks one of an instance's groups, since a rule in any admits to it.
-func chooseNodeGroup(groups []securityGroup, c cluster, backend string) securityGroup {
+func chooseNodeGroup(groups []securityGroup, ours clusterTags, backend string) securityGroup {
 	admitsBackend := func(g securityGroup) bool {
 		return slices.ContainsFunc(g.rules, func(r rule) bool { return r.group == backend })
 	}
 	return slices.MinFunc(groups, func(a, b securityGroup) int {
 		return cmp.Or(
 			trueFirst(admitsBackend(a), admitsBackend(b)),
-			trueFirst(a.tags.has(c.vendorTag()), b.tags.has(c.vendorTag())),
+			trueFirst(ours.areOn(a.tags), ours.areOn(b.tags)),
 			cmp.Compare(a.id, b.id))
 	})
 }
@@ -246,7 +250,9 @@ func chooseNodeGroup(groups []securityGroup, c cluster, backend string) security
 // close removes our rules from every group, and reports whether someone else's
 // still name the backend group.
 func (n *nodeAccess) close(ctx context.Context, backend string) (named bool, err error) {
-	n.writing.Lock()
+	if err := n.writing.Lock(ctx); err != nil {
+		return false, err
+	}
 	defer n.writing.Unlock()
 	defer func() {
 		n.mu.Lock()

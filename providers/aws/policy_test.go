@@ -38,7 +38,12 @@ func TestTheDocumentedPolicyListsExactlyTheCallsMade(t *testing.T) {
 	if err := json.NewDecoder(strings.NewReader(block)).Decode(&policy); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(slices.Compact(calls), policy.Statement[0].Action); diff != "" {
+	var allowed []string
+	for _, statement := range policy.Statement {
+		allowed = append(allowed, statement.Action...)
+	}
+	slices.Sort(allowed)
+	if diff := cmp.Diff(slices.Compact(calls), slices.Compact(allowed)); diff != "" {
 		t.Errorf("docs/aws.md is stale (-called +documented):\n%s", diff)
 	}
 }

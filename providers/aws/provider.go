@@ -16,11 +16,16 @@ import (
 
 type provider struct {
 	tuning
-	account *account
-	cluster cluster
-	backend *backendGroup
-	nodes   *nodeAccess
-	index   instanceIndex
+	account     *account
+	cluster     cluster
+	clusterTags clusterTags
+	// fallbackSubnet takes an internal balancer if no subnet has the role tag.
+	fallbackSubnet string
+	binder         binder
+	backend        *backendGroup
+	nodes          *nodeAccess
+	index          instanceIndex
+	census         census
 	// refused holds the instances that AWS would not take as targets.
 	refused pace.Holdoffs[providers.Instance]
 
@@ -39,14 +44,21 @@ func New(ctx context.Context, config Config, clusterName string) (providers.Prov
 		return nil, err
 	}
 	cluster := cluster(clusterName)
+	ours := clusterTags{cluster.vendorTag()}
+	if config.vendorClusterID != "" {
+		ours = append(ours, vendorTagPrefix+config.vendorClusterID)
+	}
 	nodes := newNodeAccess(account, cluster, config.skipNodeRules)
+	nodes.clusterTags = ours
 	return &provider{
-		account: account,
-		cluster: cluster,
-		tuning:  config.tuned(),
-		backend: newBackendGroup(account, cluster, nodes),
-		nodes:   nodes,
-		states:  map[types.UID]*balancerState{},
+		account:        account,
+		cluster:        cluster,
+		tuning:         config.tuned(),
+		clusterTags:    ours,
+		fallbackSubnet: config.subnetID,
+		backend:        newBackendGroup(account, cluster, nodes),
+		nodes:          nodes,
+		states:         map[types.UID]*balancerState{},
 	}, nil
 }
 

@@ -10,8 +10,11 @@ import (
 func (p *provider) readLayout(ctx context.Context, owner providers.Owner) (*layout, error) {
 	name, want := p.cluster.balancerName(owner), p.cluster.tags(owner)
 	b, err := p.account.ownBalancer(ctx, name, want)
-	if b == nil {
+	if err != nil {
 		return nil, err
+	}
+	if b == nil {
+		return p.readBoundLayout(ctx, owner)
 	}
 	groups, err := p.account.ownTargetGroups(ctx, b.arn, name, want)
 	if err != nil {
@@ -24,5 +27,9 @@ func (p *provider) readLayout(ctx context.Context, owner providers.Owner) (*layo
 	if err != nil {
 		return nil, err
 	}
-	return &layout{groups: groups, crossZone: have[attributeCrossZone] == "true"}, nil
+	return b.layout(groups, have), nil
+}
+
+func (b *balancer) layout(groups []targetGroup, have attributes) *layout {
+	return &layout{groups: groups, crossZone: have[attributeCrossZone] == "true", zones: len(b.sites), skipNodeRules: b.tags.has(tagSkipNodeRules)}
 }

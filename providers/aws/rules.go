@@ -19,6 +19,9 @@ var defaultNodePorts = ports{from: 30000, to: 32767}
 // so the clients' ranges say nothing about its source.
 var pathMTU = permit{ports: ports{protocol: "icmp", from: 3, to: 4}, cidr: "0.0.0.0/0"}
 
+// pathMTU6 is ICMPv6's "packet too big".
+var pathMTU6 = permit{ports: ports{protocol: "icmpv6", from: 2, to: 0}, cidr6: "::/0"}
+
 type ports struct {
 	protocol string
 	from, to int32
@@ -32,6 +35,13 @@ func (p ports) covers(other ports) bool {
 type permit struct {
 	ports
 	cidr, cidr6, prefixList, group string
+}
+
+func permitFrom(source netip.Prefix, p ports) permit {
+	if source.Addr().Is4() {
+		return permit{ports: p, cidr: source.String()}
+	}
+	return permit{ports: p, cidr6: source.String()}
 }
 
 // rule is a permit and its description, which is no part of its identity.
@@ -57,7 +67,7 @@ func clientRules(listeners []listener, ranges []netip.Prefix) []rule {
 	for _, r := range ranges {
 		for _, l := range listeners {
 			for _, protocol := range ipProtocols(l.protocol) {
-				permits = append(permits, permit{ports: ports{protocol, l.port, l.port}, cidr: r.String()})
+				permits = append(permits, permitFrom(r, ports{protocol, l.port, l.port}))
 			}
 		}
 	}
@@ -68,8 +78,8 @@ func clientRules(listeners []listener, ranges []netip.Prefix) []rule {
 func narrowedRules(rules []rule, ranges []netip.Prefix) []rule {
 	var permits []permit
 	for _, have := range rules {
-		admitted, err := netip.ParsePrefix(have.cidr)
-		if err != nil || have.permit == pathMTU {
+		admitted, err := netip.ParsePrefix(have.cidr + have.cidr6)
+		if err != nil || have.permit == pathMTU || have.permit == pathMTU6 {
 			continue
 		}
 		for _, r := range ranges {
@@ -79,20 +89,23 @@ func narrowedRules(rules []rule, ranges []netip.Prefix) []rule {
 			if r.Bits() < admitted.Bits() {
 				r = admitted
 			}
-			permits = append(permits, permit{ports: have.ports, cidr: r.String()})
+			permits = append(permits, permitFrom(r, have.ports))
 		}
 	}
 	return asClientRules(permits)
 }
 
-func asClientRules(permits []permit) []rule {
-	if len(permits) == 0 {
-		return nil
-	}
-	rules, seen := []rule{{pathMTU, clientRuleMark}}, map[permit]bool{}
+func asClientRules(permits []permit) (rules []rule) {
+	seen := map[permit]bool{}
 	for _, p := range permits {
-		if !seen[p] {
-			rules, seen[p] = append(rules, rule{p, clientRuleMark}), true
+		tooBig := pathMTU
+		if p.cidr6 != "" {
+			tooBig = pathMTU6
+		}
+		for _, p := range []permit{tooBig, p} {
+			if !seen[p] {
+				rules, seen[p] = append(rules, rule{p, clientRuleMark}), true
+			}
 		}
 	}
 	return rules

@@ -2,6 +2,8 @@ package aws
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,14 +15,30 @@ import (
 )
 
 const (
-	attributeCrossZone         = "load_balancing.cross_zone.enabled"
-	attributeProxyProtocol     = "proxy_protocol_v2.enabled"
-	attributeResetUnhealthy    = "target_health_state.unhealthy.connection_termination.enabled"
-	attributeUnhealthyDraining = "target_health_state.unhealthy.draining_interval_seconds"
+	attributeCrossZone       = "load_balancing.cross_zone.enabled"
+	attributeDenyInternet    = "ipv6.deny_all_igw_traffic"
+	attributeAccessLogs      = "access_logs.s3.enabled"
+	attributeAccessLogBucket = "access_logs.s3.bucket"
+	attributeAccessLogPrefix = "access_logs.s3.prefix"
+
+	attributeIdleTimeout = "tcp.idle_timeout.seconds"
+
+	attributeProxyProtocol       = "proxy_protocol_v2.enabled"
+	attributeClientIP            = "preserve_client_ip.enabled"
+	attributeStickiness          = "stickiness.enabled"
+	attributeStickinessType      = "stickiness.type"
+	attributeDeregistrationDelay = "deregistration_delay.timeout_seconds"
+	attributeResetDeregistered   = "deregistration_delay.connection_termination.enabled"
+	attributeResetUnhealthy      = "target_health_state.unhealthy.connection_termination.enabled"
+	attributeUnhealthyDraining   = "target_health_state.unhealthy.draining_interval_seconds"
+	dnsMinimum                   = "target_group_health.dns_failover.minimum_healthy_targets."
+	routingMinimum               = "target_group_health.unhealthy_state_routing.minimum_healthy_targets."
+
+	followBalancer = "use_load_balancer_configuration"
 
 	maxDeregistrationDelay = time.Hour
 	maxUnhealthyDraining   = 100 * time.Hour
-	probeTimeout           = 4 * time.Second
+	defaultIdleTimeout     = 350 * time.Second
 )
 
 // attributes are the ones that we manage. Any other is the user's to set.
@@ -35,29 +53,100 @@ func (want attributes) metBy(have attributes) bool {
 	return true
 }
 
-func (d *design) balancerAttributes() attributes {
-	return attributes{attributeCrossZone: strconv.FormatBool(d.crossZone)}
+// isBelow is true of an attribute in seconds that is shorter than least.
+func (want attributes) isBelow(key string, least time.Duration) bool {
+	n, err := strconv.Atoi(want[key])
+	return err == nil && n < int(seconds(least))
 }
 
-func (d *design) targetGroupAttributes(protocol elbtypes.ProtocolEnum, delays propagation) attributes {
-	timing := delays.timing(d.Probe)
-	want := attributes{
-		"deregistration_delay.timeout_seconds": secondsText(min(d.DrainTimeout+timing.Remove, maxDeregistrationDelay)),
-		"stickiness.enabled":                   strconv.FormatBool(d.ClientIPAffinity),
-		attributeCrossZone:                     "use_load_balancer_configuration",
-		attributeProxyProtocol:                 strconv.FormatBool(d.proxyProtocol && protocol == elbtypes.ProtocolEnumTcp),
+// merged returns have with want on top.
+func merged[M ~map[string]V, V any](have, want M) M {
+	all := M{}
+	maps.Copy(all, have)
+	maps.Copy(all, want)
+	return all
+}
+
+// initialValues undoes the settings that an annotation has set before.
+func initialValues(known map[string]setting, setBefore ledger) attributes {
+	initial := attributes{}
+	for key, s := range known {
+		if s.initial != "" && setBefore.lists(key) {
+			initial[key] = s.initial
+		}
 	}
-	if d.ClientIPAffinity {
-		want["stickiness.type"] = "source_ip"
+	return initial
+}
+
+// routingAttributes are those of the balancer's that decide where traffic goes.
+func (d *design) routingAttributes(setBefore ledger) attributes {
+	want := attributes{attributeCrossZone: cmp.Or(d.askedOfBalancer[attributeCrossZone], "false")}
+	if deny, asked := d.askedOfBalancer[attributeDenyInternet]; asked {
+		want[attributeDenyInternet] = deny
+	} else if d.dualStack && (*d.Internal || setBefore.lists(attributeDenyInternet)) {
+		want[attributeDenyInternet] = strconv.FormatBool(*d.Internal)
+	}
+	return want
+}
+
+// optionalAttributes are the rest of the balancer's.
+func (d *design) optionalAttributes(setBefore ledger) attributes {
+	want := merged(initialValues(balancerSettings, setBefore), d.askedOfBalancer)
+	if want[attributeAccessLogs] == "true" && setBefore.lists(attributeAccessLogPrefix) {
+		want[attributeAccessLogPrefix] = d.askedOfBalancer[attributeAccessLogPrefix]
+	}
+	delete(want, attributeCrossZone)
+	delete(want, attributeDenyInternet)
+	return want
+}
+
+// attributesToUndo names what would stay set if its annotation went.
+func (d *design) attributesToUndo() []string {
+	keys := slices.Collect(maps.Keys(d.askedOfBalancer))
+	keys = slices.DeleteFunc(keys, func(key string) bool { return key == attributeCrossZone })
+	for key := range d.askedOfGroups {
+		if groupSettings[key].initial != "" {
+			keys = append(keys, key)
+		}
+	}
+	if d.idleTimeout != 0 {
+		keys = append(keys, attributeIdleTimeout)
+	}
+	return keys
+}
+
+// drainingTimes is how long a group must keep the connections of a target that is deregistered, and of one that is unhealthy.
+func (d *design) drainingTimes(delays propagation) (deregistered, unhealthy time.Duration) {
+	timing := delays.timing(d.Probe)
+	return min(d.DrainTimeout+timing.Remove, maxDeregistrationDelay), min(d.DrainTimeout+max(timing.Notice, timing.Remove), maxUnhealthyDraining)
+}
+
+func (d *design) isSticky() bool {
+	return d.ClientIPAffinity || d.askedOfGroups[attributeStickiness] == "true"
+}
+
+func (d *design) targetGroupAttributes(l listener, delays propagation, setBefore ledger) attributes {
+	deregistered, unhealthy := d.drainingTimes(delays)
+	want := merged(initialValues(groupSettings, setBefore), attributes{
+		attributeDeregistrationDelay: secondsText(deregistered),
+		attributeCrossZone:           followBalancer,
+		attributeProxyProtocol:       strconv.FormatBool(d.proxyProtocol && !l.carriesUDP()),
+		attributeClientIP:            "true",
+		attributeResetDeregistered:   "false",
+		attributeResetUnhealthy:      "false",
+		attributeUnhealthyDraining:   secondsText(unhealthy),
+	})
+	maps.Copy(want, d.askedOfGroups)
+	sticky := d.isSticky() && !l.isTLS()
+	if want[attributeStickiness] = strconv.FormatBool(sticky); sticky {
+		want[attributeStickinessType] = "source_ip"
 	}
 	// Groups that carry UDP accept no say in these, or need the default: a UDP
 	// flow has no end of its own, and would stay with a target that has left.
-	if protocol == elbtypes.ProtocolEnumTcp {
-		want["preserve_client_ip.enabled"] = "true"
-		want["deregistration_delay.connection_termination.enabled"] = "false"
-		want["target_health_state.unhealthy.connection_termination.enabled"] = "false"
-		want["target_health_state.unhealthy.draining_interval_seconds"] = secondsText(
-			min(d.DrainTimeout+max(timing.Notice, timing.Remove), maxUnhealthyDraining))
+	if l.carriesUDP() {
+		for _, key := range []string{attributeClientIP, attributeResetDeregistered, attributeResetUnhealthy, attributeUnhealthyDraining} {
+			delete(want, key)
+		}
 	}
 	return want
 }
@@ -71,7 +160,7 @@ type healthCheck struct {
 }
 
 func (d *design) healthCheck() healthCheck {
-	return healthCheck{Probe: d.Probe, protocol: elbtypes.ProtocolEnumHttp, timeout: probeTimeout, matcher: "200-399"}
+	return healthCheck{Probe: d.Probe, protocol: elbtypes.ProtocolEnumHttp, timeout: d.probeTimeout, matcher: "200-399"}
 }
 
 // hears reports whether the check fails when the agent answers 503 on port.

@@ -46,7 +46,7 @@ type balancerState struct {
 	// history belongs to Ensure and Delete, which never overlap.
 	history history
 	// writing orders calls of SetTargets. Ensure and Delete take it only to leave a user's group.
-	writing callLock
+	writing pace.Mutex
 	// unbound holds the user's groups that were left, which a call of SetTargets
 	// with an older layout must not fill again. writing guards it.
 	unbound map[binding]bool
@@ -69,6 +69,8 @@ type history struct {
 	unborn, addressed bool
 	// rollingBack is the cause of a rollback that AWS has not finished.
 	rollingBack error
+	// looked is set once this process may have changed the target groups.
+	looked bool
 	// tidy means that no detached target group is left to look for.
 	tidy bool
 	// replacedUntil says, by ARN, how long a replaced target group's connections have to end.

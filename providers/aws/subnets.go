@@ -2,12 +2,9 @@ package aws
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
+	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/lameduck-lb/lameduck/providers"
 )
 
 const minFreeAddresses = 8
@@ -16,6 +13,8 @@ type subnet struct {
 	id, zone      string
 	freeAddresses int32
 	onOutpost     bool
+	cidr          netip.Prefix
+	hasIPv6       bool
 	tags          tags
 }
 
@@ -26,14 +25,19 @@ func roleTag(internal bool) string {
 	return "kubernetes.io/role/elb"
 }
 
+// clusterTags are the keys with which subnets and node groups may name this cluster.
+type clusterTags []string
+
+func (keys clusterTags) areOn(t tags) bool { return slices.ContainsFunc(keys, t.has) }
+
 // chooseSubnets returns one subnet's ID for each zone that has a usable one.
-func chooseSubnets(subnets []subnet, c cluster, internal bool) map[string]string {
+func chooseSubnets(subnets []subnet, ours clusterTags, internal bool) map[string]string {
 	usable := slices.DeleteFunc(slices.Clone(subnets), func(s subnet) bool {
 		role, tagged := s.tags[roleTag(internal)]
-		return !tagged || (role != "" && role != "1") || s.freeAddresses < minFreeAddresses || s.isAtTheEdge() || s.isForOthers(c)
+		return !tagged || (role != "" && role != "1") || s.freeAddresses < minFreeAddresses || s.isAtTheEdge() || s.isForOthers(ours)
 	})
 	slices.SortFunc(usable, func(a, b subnet) int {
-		return cmp.Or(trueFirst(a.tags.has(c.vendorTag()), b.tags.has(c.vendorTag())), cmp.Compare(a.id, b.id))
+		return cmp.Or(trueFirst(ours.areOn(a.tags), ours.areOn(b.tags)), cmp.Compare(a.id, b.id))
 	})
 	chosen := map[string]string{}
 	for _, s := range usable {
@@ -49,26 +53,13 @@ func (s subnet) isAtTheEdge() bool {
 	return s.onOutpost || (match != nil && strings.HasPrefix(s.zone, match[1]+"-"))
 }
 
-func (s subnet) isForOthers(c cluster) bool {
+func (s subnet) isForOthers(ours clusterTags) bool {
 	for key := range s.tags {
 		if strings.HasPrefix(key, vendorTagPrefix) {
-			return !s.tags.has(c.vendorTag())
+			return !ours.areOn(s.tags)
 		}
 	}
 	return false
-}
-
-// withNewZones keeps every subnet in use, since removing one cuts its connections.
-func withNewZones(inUse, chosen map[string]string) map[string]string {
-	all := maps.Clone(chosen)
-	maps.Copy(all, inUse)
-	return all
-}
-
-func noSubnets(vpc string, c cluster, internal bool) error {
-	return &providers.Error{Reason: providers.ReasonNoSubnets, Message: fmt.Sprintf(
-		"%s has no subnet for the balancer: tag one in each zone with %s=1; it needs %d free addresses, and the tag %s if it has another cluster's",
-		vpc, roleTag(internal), minFreeAddresses, c.vendorTag())}
 }
 
 func (t tags) has(key string) bool {

@@ -69,7 +69,9 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 }
 
 func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layout, wanted instanceSet) (failures, error) {
-	state.writing.Lock()
+	if err := state.writing.Lock(ctx); err != nil {
+		return nil, err
+	}
 	defer state.writing.Unlock()
 
 	var changes []*targetChange
