@@ -25,6 +25,8 @@ const (
 	IPTables     = "iptables"
 	HAProxy      = "haproxy"
 	GolangCILint = "golangci-lint"
+	// Moto is a mock of AWS's APIs that others maintain.
+	Moto = "moto_server"
 )
 
 const kubernetesVersion = "1.34.3"
@@ -32,7 +34,8 @@ const kubernetesVersion = "1.34.3"
 // A bundle is one folder of the cache, with its programs in bin/. It comes
 // from either conda-forge or Debian.
 type bundle struct {
-	name     string
+	name string
+	// conda holds package specs, separated by spaces.
 	conda    string
 	debian   string
 	programs []string
@@ -59,7 +62,11 @@ var catalog = []bundle{
 		programs: []string{IPTables, "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"}},
 	{name: "haproxy", debian: "haproxy", libraries: true, programs: []string{HAProxy}},
 	{name: "golangci-lint", conda: "golangci-lint=2.12.2", programs: []string{GolangCILint}},
+	{name: "moto", conda: "moto=5.1.22 flask flask-cors", programs: []string{Moto}},
 }
+
+// notForTheLab holds the programs that are fetched only by name.
+var notForTheLab = []string{GolangCILint, Moto}
 
 func bundleOf(program string) (bundle, bool) {
 	i := slices.IndexFunc(catalog, func(b bundle) bool { return slices.Contains(b.programs, program) })

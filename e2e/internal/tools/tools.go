@@ -26,7 +26,7 @@ type Tools struct {
 }
 
 // Ensure fetches those of the programs that the cache lacks, and tells progress
-// about each. With no names it fetches all but the linter.
+// about each. With no names it fetches all that the lab needs.
 func Ensure(ctx context.Context, progress io.Writer, programs ...string) (Tools, error) {
 	wanted, err := bundlesOf(programs)
 	if err != nil {
@@ -63,7 +63,7 @@ func (t Tools) SearchPath(programs ...string) string {
 
 func bundlesOf(programs []string) ([]bundle, error) {
 	if len(programs) == 0 {
-		return slices.DeleteFunc(slices.Clone(catalog), func(b bundle) bool { return b.name == GolangCILint }), nil
+		return slices.DeleteFunc(slices.Clone(catalog), func(b bundle) bool { return slices.Contains(notForTheLab, b.programs[0]) }), nil
 	}
 	var bundles []bundle
 	for _, program := range programs {
@@ -117,7 +117,7 @@ func (t Tools) fetch(ctx context.Context, progress io.Writer, bundles []bundle) 
 		partial, final := filepath.Join(scratch, b.name), filepath.Join(t.Dir, b.folder())
 		fmt.Fprintf(progress, "Fetching %s into %s\n", b.name, t.Dir)
 		if b.conda != "" {
-			err = condaCreate(ctx, b.conda, partial)
+			err = condaCreate(ctx, b, partial, final)
 		} else {
 			err = debian.unpack(ctx, b, partial, final)
 		}
@@ -147,17 +147,6 @@ func lock(ctx context.Context, dir string) (*os.File, error) {
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-}
-
-func condaCreate(ctx context.Context, spec, prefix string) error {
-	for _, client := range []string{"micromamba", "mamba", "conda"} {
-		if _, err := exec.LookPath(client); err == nil {
-			_, err := run(ctx, "", client, "create", "--yes", "--quiet", "--prefix", prefix,
-				"--override-channels", "--channel", "conda-forge", spec)
-			return err
-		}
-	}
-	return errors.New("it comes from conda-forge: install micromamba, mamba or conda, and put it on PATH")
 }
 
 func run(ctx context.Context, dir, program string, args ...string) (string, error) {
