@@ -3,6 +3,7 @@ package annotation
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -16,7 +17,7 @@ const (
 // vendorPrefixes start the names that each cloud's own controllers read.
 var vendorPrefixes = map[Cloud][]string{
 	AWS:   {"service.beta.kubernetes.io/aws-", "service.kubernetes.io/aws-"},
-	GCP:   {"networking.gke.io/", "cloud.google.com/"},
+	GCP:   {"networking.gke.io/", "cloud.google.com/", "alpha.cloud.google.com/", "beta.cloud.google.com/"},
 	Azure: {"service.beta.kubernetes.io/azure-", "service.beta.kubernetes.io/port_", "service.kubernetes.io/azure-"},
 }
 
@@ -42,8 +43,12 @@ func (r *Reader) Review(cloud Cloud) {
 	}
 }
 
+// portNumber is the part of a name that its declaration writes as <port>.
+var portNumber = regexp.MustCompile(`/port_[0-9]+_`)
+
 func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
-	if d, known := declared[name]; known {
+	generic := portNumber.ReplaceAllString(name, "/port_<port>_")
+	if d, known := declared[generic]; known {
 		switch {
 		case !d.appliesTo(cloud):
 			return "", fmt.Sprintf("it is for %s, and has no effect here", cloudList(d.Clouds))
@@ -53,7 +58,7 @@ func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
 		return "", ""
 	}
 
-	meant, misspelt := intended(name, cloud)
+	meant, misspelt := intended(generic, cloud)
 	switch {
 	case misspelt && meant.Exposure && clean(r.values[meant.Name]) == "":
 		return fmt.Sprintf("it looks like a misspelling of %s, which decides who can reach the balancer: correct it or remove it", meant.Name), ""
@@ -75,7 +80,7 @@ func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
 
 func looksOurs(name string) bool {
 	domain, _, _ := strings.Cut(strings.ToLower(name), "/")
-	return strings.HasPrefix(domain, "lameduck") || withinEdits(domain, ourDomain, maxEdits)
+	return strings.HasPrefix(domain, "lameduck") || WithinEdits(domain, ourDomain, maxEdits)
 }
 
 // intended returns the declaration that is nearest to a name, if one is near.
@@ -86,7 +91,7 @@ func intended(name string, cloud Cloud) (meant Declaration, found bool) {
 	}
 	for edits := 0; edits <= maxEdits && !found; edits++ {
 		for _, d := range declared {
-			if (!found || d.Name < meant.Name) && d.appliesTo(cloud) && withinEdits(name, d.Name, edits) {
+			if (!found || d.Name < meant.Name) && d.appliesTo(cloud) && WithinEdits(name, d.Name, edits) {
 				meant, found = d, true
 			}
 		}
@@ -97,8 +102,8 @@ func intended(name string, cloud Cloud) (meant Declaration, found bool) {
 // maxEdits covers two letters that changed places.
 const maxEdits = 2
 
-// withinEdits reports whether that many insertions, deletions and replacements turn a into b.
-func withinEdits(a, b string, edits int) bool {
+// WithinEdits reports whether that many insertions, deletions and replacements turn a into b.
+func WithinEdits(a, b string, edits int) bool {
 	if max(len(a)-len(b), len(b)-len(a)) > edits {
 		return false
 	}
@@ -108,5 +113,5 @@ func withinEdits(a, b string, edits int) bool {
 	if a == "" || b == "" {
 		return true
 	}
-	return edits > 0 && (withinEdits(a[1:], b, edits-1) || withinEdits(a, b[1:], edits-1) || withinEdits(a[1:], b[1:], edits-1))
+	return edits > 0 && (WithinEdits(a[1:], b, edits-1) || WithinEdits(a, b[1:], edits-1) || WithinEdits(a[1:], b[1:], edits-1))
 }

@@ -1,29 +1,27 @@
 package azure
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+	"time"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
-const (
-	vendorPrefix     = "service.beta.kubernetes.io/"
-	annotationPrefix = vendorPrefix + "azure-"
+// minIdleMinutes is also what Azure assumes of a rule that names none.
+const minIdleMinutes = 4
 
-	annotationInternal = annotationPrefix + "load-balancer-internal"
-	annotationSubnet   = annotationPrefix + "load-balancer-internal-subnet"
-	annotationGroup    = annotationPrefix + "load-balancer-resource-group"
-	annotationDNSLabel = annotationPrefix + "dns-label-name"
+// The names that messages give.
+var (
+	annotationSubnet = annotation.AzureSubnet.Name
+	annotationGroup  = annotation.AzureIPGroup.Name
+)
 
-	minIdleMinutes, maxIdleMinutes = 4, 100
+var (
+	addressKeys = map[family]annotation.Key[netip.Addr]{ipv4: annotation.AzureIPv4, ipv6: annotation.AzureIPv6}
+	ipNameKeys  = map[family]annotation.Key[string]{ipv4: annotation.AzureIPName, ipv6: annotation.AzureIPv6Name}
 )
 
 // options is what a Service's vendor annotations ask for.
@@ -44,134 +42,59 @@ type options struct {
 	serviceTags []string
 }
 
-// ignored is an annotation's answer for what is safe to leave out, with a warning.
-type ignored string
+// readAnnotations also takes from the design the ports that are to have no rule.
+func (d *design) readAnnotations(mistakes *providers.Mistakes) {
+	r := annotation.NewReader(d.Annotations)
+	d.options = readOptions(r)
+	listed := len(d.Ports)
+	d.Ports = slices.DeleteFunc(slices.Clone(d.Ports), func(port providers.Port) bool {
+		off, _ := annotation.AzureNoRule(port.Port).In(r)
+		return off
+	})
+	if listed == 0 {
+		mistakes.Add(providers.ReasonInvalidService, "spec.ports is empty: add a port")
+	} else if len(d.Ports) == 0 {
+		mistakes.Add(providers.ReasonInvalidService, "every port has a no_lb_rule annotation: remove one, or change the Service's type")
+	}
+	annotation.AzureNoSecurityRules.In(r) // Only checked: true is a mistake.
 
-func (i ignored) Error() string { return string(i) }
+	r.Review(annotation.Azure)
+	for _, mistake := range r.Mistakes {
+		mistakes.Add(providers.ReasonInvalidService, mistake)
+	}
+	d.Warnings = slices.Concat(d.Warnings, r.Warnings)
+}
 
-// An annotation reads a trimmed, non-empty value. Any error but ignored refuses the Service.
-type annotation func(text string, o *options) error
-
-var (
-	validDNSLabel   = regexp.MustCompile(`^[a-z][a-z0-9-]{1,61}[a-z0-9]$`)
-	validServiceTag = regexp.MustCompile(`^[A-Za-z][\w.-]{0,127}$`)
-)
-
-var vendorAnnotations = map[string]annotation{
-	annotationInternal: func(text string, o *options) error {
-		internal, err := providers.ParseBool(text)
+func readOptions(r *annotation.Reader) options {
+	o := options{addresses: map[family]netip.Addr{}, ipNames: map[family]string{}}
+	if internal, found := annotation.AzureInternal.In(r); found {
 		o.internal = &internal
-		return err
-	},
-	annotationSubnet: func(text string, o *options) error {
-		o.subnet = text
-		return mustMatch(text, validName, "a subnet's name")
-	},
-	annotationGroup: func(text string, o *options) error {
-		o.ipGroup = text
-		return mustMatch(text, validGroup, "a resource group's name")
-	},
-	annotationDNSLabel: func(text string, o *options) error {
-		o.dnsLabel = new(strings.ToLower(text))
-		return mustMatch(*o.dnsLabel, validDNSLabel, "3 to 63 letters, digits and dashes that start with a letter")
-	},
-	annotationPrefix + "load-balancer-disable-tcp-reset": func(text string, o *options) (err error) {
-		o.noReset, err = providers.ParseBool(text)
-		return err
-	},
-	annotationPrefix + "load-balancer-ipv4":             readAddress(ipv4),
-	annotationPrefix + "load-balancer-ipv6":             readAddress(ipv6),
-	annotationPrefix + "pip-name":                       readIPName(ipv4),
-	annotationPrefix + "pip-name-ipv6":                  readIPName(ipv6),
-	annotationPrefix + "load-balancer-tcp-idle-timeout": readIdleTimeout,
-	annotationPrefix + "allowed-ip-ranges":              readRanges,
-	annotationPrefix + "allowed-service-tags":           readServiceTags,
+	}
+	o.subnet, _ = annotation.AzureSubnet.In(r)
+	for _, f := range families {
+		o.addresses[f], _ = addressKeys[f].In(r)
+		o.ipNames[f], _ = ipNameKeys[f].In(r)
+	}
+	o.ipGroup, _ = annotation.AzureIPGroup.In(r)
+	if label, found := annotation.AzureDNSLabel.In(r); found {
+		o.dnsLabel = &label
+	}
+	idle, _ := annotation.AzureIdleTimeout.In(r)
+	o.idleMinutes = int32(idle / time.Minute)
+	o.noReset, _ = annotation.AzureNoReset.In(r)
+
+	ranges, hasRanges := annotation.AzureRanges.In(r)
+	tags, hasTags := annotation.AzureServiceTags.In(r)
+	o.restricted, o.ranges, o.serviceTags = hasRanges || hasTags, ranges, firstSpellings(tags)
+	return o
 }
 
-func readAnnotations(annotations map[string]string, mistakes *providers.Mistakes) (o options, warnings []string) {
-	o = options{addresses: map[family]netip.Addr{}, ipNames: map[family]string{}, idleMinutes: minIdleMinutes}
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		text := strings.TrimSpace(annotations[key])
-		if key == annotationDNSLabel {
-			o.dnsLabel = new("")
-		}
-		if text == "" || !strings.HasPrefix(key, annotationPrefix) && !strings.HasPrefix(key, vendorPrefix+"port_") {
-			continue
-		}
-		var err error = ignored(fmt.Sprintf("%.60q is not supported and has no effect", text))
-		if read, known := vendorAnnotations[key]; known {
-			err = read(text, &o)
-		}
-		if _, harmless := errors.AsType[ignored](err); harmless {
-			warnings = append(warnings, fmt.Sprintf("annotation %s: %v", key, err))
-		} else if err != nil {
-			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("annotation %s: %v", key, err))
+func firstSpellings(tags []string) (unique []string) {
+	seen := map[string]bool{}
+	for _, tag := range tags {
+		if lower := strings.ToLower(tag); !seen[lower] {
+			seen[lower], unique = true, append(unique, tag)
 		}
 	}
-	return o, warnings
-}
-
-func mustMatch(text string, pattern *regexp.Regexp, what string) error {
-	if !pattern.MatchString(text) {
-		return fmt.Errorf("%.60q is not valid: give %s", text, what)
-	}
-	return nil
-}
-
-func readAddress(f family) annotation {
-	return func(text string, o *options) error {
-		address, err := netip.ParseAddr(text)
-		if err != nil || familyOf(address) != f || address.Zone() != "" {
-			return fmt.Errorf("%.60q is not valid: give one %s address", text, f.version())
-		}
-		o.addresses[f] = address
-		return nil
-	}
-}
-
-func readIPName(f family) annotation {
-	return func(text string, o *options) error {
-		o.ipNames[f] = text
-		return mustMatch(text, validName, "the name of a public IP, not its ID")
-	}
-}
-
-func readIdleTimeout(text string, o *options) error {
-	minutes, err := strconv.ParseInt(text, 10, 32)
-	if err != nil || minutes < minIdleMinutes || minutes > maxIdleMinutes {
-		return fmt.Errorf("%.60q is not valid: give whole minutes from %d to %d", text, minIdleMinutes, maxIdleMinutes)
-	}
-	o.idleMinutes = int32(minutes)
-	return nil
-}
-
-func readRanges(text string, o *options) error {
-	return o.readClients(text, "a CIDR such as 192.0.2.0/24", func(entry string) bool {
-		prefix, err := netip.ParsePrefix(entry)
-		if err == nil {
-			o.ranges = append(o.ranges, prefix.Masked())
-		}
-		return err == nil
-	})
-}
-
-func readServiceTags(text string, o *options) error {
-	return o.readClients(text, "a service tag such as AzureFrontDoor.Backend", func(entry string) bool {
-		valid := validServiceTag.MatchString(entry)
-		if valid && !slices.ContainsFunc(o.serviceTags, func(tag string) bool { return strings.EqualFold(tag, entry) }) {
-			o.serviceTags = append(o.serviceTags, entry)
-		}
-		return valid
-	})
-}
-
-// readClients drops what it cannot read rather than failing, so that a typo in
-// one entry cannot keep the others from closing an open Service.
-func (o *options) readClients(list, example string, add func(entry string) bool) error {
-	o.restricted = true
-	unread := slices.DeleteFunc(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }), add)
-	if len(unread) > 0 {
-		return ignored(fmt.Sprintf("%.200q admits nobody: write %s", strings.Join(unread, ","), example))
-	}
-	return nil
+	return unique
 }

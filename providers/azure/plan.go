@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
@@ -65,9 +66,8 @@ func (t tuning) timing(p probe) providers.Timing {
 // designFor gives the same design for a Spec and for the Plan made from it.
 func designFor(spec providers.Spec) (*design, error) {
 	var mistakes providers.Mistakes
-	options, warnings := readAnnotations(spec.Annotations, &mistakes)
-	d := &design{Spec: spec, options: options}
-	d.Warnings = slices.Concat(spec.Warnings, warnings)
+	d := &design{Spec: spec}
+	d.readAnnotations(&mistakes)
 	invalid := func(format string, args ...any) {
 		mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf(format, args...))
 	}
@@ -75,7 +75,7 @@ func designFor(spec providers.Spec) (*design, error) {
 		invalid("metadata.uid is %.60q, which no name in Azure can hold: let the API server choose it", spec.Owner.UID)
 	}
 	if d.Internal != nil && d.internal != nil && *d.Internal != *d.internal {
-		invalid("annotations %s and %s disagree: remove one", providers.InternalAnnotation, annotationInternal)
+		invalid("annotations %s and %s disagree: remove one", annotation.Internal.Name, annotation.AzureInternal.Name)
 	}
 	d.Internal = new(value(d.Internal) || value(d.internal))
 	d.chooseFamilies(invalid)
@@ -130,7 +130,7 @@ func (d *design) checkAddresses(invalid complaint) {
 		case err != nil || address.Zone() != "":
 			invalid("spec.loadBalancerIP is %.60q: give one IP address", text)
 		case d.addresses[f].IsValid() && d.addresses[f] != address:
-			invalid("spec.loadBalancerIP is %s, but annotation %sload-balancer-ip%s is %s: remove one", address, annotationPrefix, f, d.addresses[f])
+			invalid("spec.loadBalancerIP is %s, but annotation %s is %s: remove one", address, addressKeys[f].Name, d.addresses[f])
 		default:
 			d.addresses[f] = address
 		}
@@ -144,7 +144,7 @@ func (d *design) checkAddresses(invalid complaint) {
 			invalid("spec.loadBalancerIP or an annotation asks for an %s address, but the balancer does not serve that family: remove it", f.version())
 		}
 		if *d.Internal && d.ipNames[f] != "" {
-			invalid("annotation %spip-name names a public IP, but the balancer is internal: remove one of the two", annotationPrefix)
+			invalid("annotation %s names a public IP, but the balancer is internal: remove one of the two", ipNameKeys[f].Name)
 		}
 	}
 	if d.subnet != "" && !*d.Internal {
@@ -155,7 +155,7 @@ func (d *design) checkAddresses(invalid complaint) {
 		d.warn("annotation %s has no effect: it only says where a public IP of yours is", annotationGroup)
 	}
 	if value(d.dnsLabel) != "" && (*d.Internal || chosen) {
-		d.warn("annotation %s has an effect only on a public IP that Lameduck made", annotationDNSLabel)
+		d.warn("annotation %s has an effect only on a public IP that Lameduck made", annotation.AzureDNSLabel.Name)
 	}
 }
 
@@ -172,11 +172,16 @@ func (d *design) completeProbe(invalid complaint) {
 		invalid("the probe path is %.60q, but it must start with / and hold only ASCII characters and no space", p.Path)
 	}
 	if p.Interval < minProbeInterval || p.Interval > maxProbeInterval || p.Interval%time.Second != 0 {
-		invalid("the probe interval is %v, but it must be whole seconds from %v to %v", p.Interval, minProbeInterval, maxProbeInterval)
+		invalid("the probe interval is %v, but Azure takes %.0f to %.0f whole seconds: change %s",
+			p.Interval, minProbeInterval.Seconds(), maxProbeInterval.Seconds(), annotation.ProbeInterval.Source(d.Annotations, "--probe-interval"))
 	}
 	threshold := cmp.Or(max(p.HealthyThreshold, p.UnhealthyThreshold), minThreshold)
 	if threshold < minThreshold || threshold > maxThreshold {
-		invalid("the probe threshold is %d, but it must be %d to %d", threshold, minThreshold, maxThreshold)
+		source := annotation.ProbeUnhealthyThreshold.Source(d.Annotations, "--probe-unhealthy-threshold")
+		if p.HealthyThreshold > p.UnhealthyThreshold {
+			source = annotation.ProbeHealthyThreshold.Source(d.Annotations, "--probe-healthy-threshold")
+		}
+		invalid("the probe threshold is %d, but Azure has one for both directions, from %d to %d: change %s", threshold, minThreshold, maxThreshold, source)
 	}
 	if cmp.Or(p.HealthyThreshold, threshold) != cmp.Or(p.UnhealthyThreshold, threshold) {
 		d.warn("the probe's two thresholds differ, but Azure has only one, so both are %d", threshold)
@@ -195,10 +200,7 @@ func (d *design) checkPorts(mistakes *providers.Mistakes) {
 			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("spec.ports has port %d, but Azure allows 1 to %d", port.Port, maxFrontendPort))
 		}
 	}
-	switch rules := d.ruleCount(); {
-	case rules == 0:
-		mistakes.Add(providers.ReasonInvalidService, "spec.ports is empty: add a port")
-	case rules > maxRules:
+	if rules := d.ruleCount(); rules > maxRules {
 		mistakes.Add(providers.ReasonQuotaExceeded, fmt.Sprintf(
 			"spec.ports needs %d rules, one for each port and IP family, but Azure allows a node %d: use fewer ports", rules, maxRules))
 	}

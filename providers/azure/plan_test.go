@@ -29,7 +29,11 @@ func specWith(changes ...change) providers.Spec {
 }
 
 func annotated(key, text string) change {
-	return func(s *providers.Spec) { s.Annotations[annotationPrefix+key] = text }
+	return func(s *providers.Spec) { s.Annotations["service.beta.kubernetes.io/azure-"+key] = text }
+}
+
+func withoutRule(port, text string) change {
+	return func(s *providers.Spec) { s.Annotations["service.beta.kubernetes.io/port_"+port+"_no_lb_rule"] = text }
 }
 
 var (
@@ -50,16 +54,25 @@ func TestWhatCannotBeBuiltIsRefused(t *testing.T) {
 		"not its ID":       {annotated("pip-name", "/subscriptions/s")},
 		"one IPv4 address": {annotated("load-balancer-ipv4", "2001:db8::1")},
 		"that family":      {annotated("load-balancer-ipv6", "2001:db8::1")},
-		"whole minutes":    {annotated("load-balancer-tcp-idle-timeout", "30m")},
-		"3 to 63":          {annotated("dns-label-name", "shop.example.com")},
-		"one IP address":   {func(s *providers.Spec) { s.RequestedIP = "192.0.2.1/32" }},
-		"is 192.0.2.2":     {annotated("load-balancer-ipv4", "192.0.2.2"), func(s *providers.Spec) { s.RequestedIP = "192.0.2.1" }},
-		"metadata.uid":     {func(s *providers.Spec) { s.Owner.UID = "../x" }},
-		"port 65535":       {func(s *providers.Spec) { s.Ports[0].Port = 65535 }},
-		"use TCP or UDP":   {func(s *providers.Spec) { s.Ports[0].Protocol = corev1.ProtocolSCTP }},
-		"302 rules":        {dualStack, func(s *providers.Spec) { s.Ports = slices.Repeat(s.Ports, 151) }},
-		"port is 25":       {func(s *providers.Spec) { s.Probe.Port = 25 }},
-		"threshold is 1":   {func(s *providers.Spec) { s.Probe.UnhealthyThreshold = 1 }},
+		"4 to 100 minutes": {annotated("load-balancer-tcp-idle-timeout", "270s")},
+		"a misspelling":    {annotated("loadbalancer-internal", "true")},
+		"your own rules":   {annotated("disable-load-balancer-nsg-rule", "true")},
+		"every port has":   {withoutRule("80", "true")},
+		"port_80_no_lb":    {withoutRule("80", "maybe")},
+		"ports is empty":   {func(s *providers.Spec) { s.Ports = nil }},
+		"5001 entries":     {annotated("allowed-ip-ranges", strings.Repeat("192.0.2.0/24,", 5001))},
+		"change annotation lameduck.dev/probe-interval": {func(s *providers.Spec) {
+			s.Annotations["lameduck.dev/probe-interval"], s.Probe.Interval = "2", 2*time.Second
+		}},
+		"3 to 63":        {annotated("dns-label-name", "shop.example.com")},
+		"one IP address": {func(s *providers.Spec) { s.RequestedIP = "192.0.2.1/32" }},
+		"is 192.0.2.2":   {annotated("load-balancer-ipv4", "192.0.2.2"), func(s *providers.Spec) { s.RequestedIP = "192.0.2.1" }},
+		"metadata.uid":   {func(s *providers.Spec) { s.Owner.UID = "../x" }},
+		"port 65535":     {func(s *providers.Spec) { s.Ports[0].Port = 65535 }},
+		"use TCP or UDP": {func(s *providers.Spec) { s.Ports[0].Protocol = corev1.ProtocolSCTP }},
+		"302 rules":      {dualStack, func(s *providers.Spec) { s.Ports = slices.Repeat(s.Ports, 151) }},
+		"port is 25":     {func(s *providers.Spec) { s.Probe.Port = 25 }},
+		"threshold is 1": {func(s *providers.Spec) { s.Probe.UnhealthyThreshold = 1 }},
 	} {
 		if _, err := designFor(specWith(changes...)); !needsPerson(err) || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want a mention of %q", err, mention)
@@ -71,7 +84,7 @@ func TestWhatIsLeftOutGetsOneWarning(t *testing.T) {
 	for mention, changes := range map[string][]change{
 		"serves only IPv4":   {makeInternal, dualStack},
 		"azure-pls-create":   {annotated("pls-create", "true"), annotated("pip-tags", " ")},
-		"port_80_no_lb_rule": {func(s *providers.Spec) { s.Annotations[vendorPrefix+"port_80_no_lb_rule"] = "true" }},
+		"port_80_no_probe":   {func(s *providers.Spec) { s.Annotations["service.beta.kubernetes.io/port_80_no_probe_rule"] = "true" }},
 		"balancer is public": {annotated("load-balancer-internal-subnet", "nodes")},
 		"only says where":    {annotated("load-balancer-resource-group", "other")},
 		"Lameduck made":      {annotated("pip-name", "mine"), annotated("dns-label-name", "shop")},
@@ -89,6 +102,31 @@ func TestWhatIsLeftOutGetsOneWarning(t *testing.T) {
 		if err != nil || fmt.Sprint(d.shareOn(nil), d.securityRules(testCluster, nil)) != fmt.Sprint(again.shareOn(nil), again.securityRules(testCluster, nil)) {
 			t.Errorf("%s: the plan builds something else than its Spec (%v)", mention, err)
 		}
+	}
+}
+
+func TestAnnotationsAreReadAsPeopleTypeThem(t *testing.T) {
+	d, err := designFor(specWith(
+		annotated("load-balancer-internal", "False"), annotated("dns-label-name", " Shop\n"), annotated("load-balancer-tcp-idle-timeout", "30m"),
+		annotated("load-balancer-disable-tcp-reset", `"on"`), annotated("allowed-service-tags", "AzureCloud azurecloud,\nStorage"),
+		annotated("allowed-ip-ranges", "192.0.2.1/24,\r\n  198.51.100.0/24,\n"),
+		annotated("disable-load-balancer-nsg-rule", "false"), annotated("deny-all-except-load-balancer-source-ranges", "true"),
+	))
+	if err != nil || len(d.Warnings) > 0 {
+		t.Fatal(d.Warnings, err)
+	}
+	const want = "false shop 30 true [AzureCloud Storage] [192.0.2.0/24 198.51.100.0/24]\n"
+	if got := fmt.Sprintln(*d.Internal, *d.dnsLabel, d.idleMinutes, d.noReset, d.serviceTags, d.ranges); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAPortWithNoRuleIsNotOpened(t *testing.T) {
+	spec := specWith(withoutRule("9090", "True"), withoutRule("80", "false"))
+	spec.Ports = append([]providers.Port{{Protocol: corev1.ProtocolTCP, Port: 9090}}, spec.Ports...)
+	d, err := designFor(spec)
+	if err != nil || len(d.Warnings) > 0 || !slices.Equal(d.Ports, specWith().Ports) || spec.Ports[0].Port != 9090 {
+		t.Errorf("got %v, %q and %v from %v", d.Ports, d.Warnings, err, spec.Ports)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
@@ -102,16 +103,20 @@ func (d *design) completeProbe(mistakes *providers.Mistakes) {
 	probe.HealthyThreshold = cmp.Or(probe.HealthyThreshold, 1)
 	probe.UnhealthyThreshold = cmp.Or(probe.UnhealthyThreshold, 2)
 
-	between := func(setting string, value, least, most int32) {
+	between := func(setting string, value, least, most int32, source string) {
 		if value < least || value > most {
-			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("the probe %s is %d: use %d to %d", setting, value, least, most))
+			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf(
+				"the probe %s is %d, but Google Cloud takes %d to %d: change %s", setting, value, least, most, source))
 		}
 	}
-	between("port", probe.Port, 1, 65535)
-	between("healthy threshold", probe.HealthyThreshold, 1, maxThreshold)
-	between("unhealthy threshold", probe.UnhealthyThreshold, 2, maxThreshold)
+	between("port", probe.Port, 1, 65535, "the controller's --probe-port")
+	between("healthy threshold", probe.HealthyThreshold, 1, maxThreshold,
+		annotation.ProbeHealthyThreshold.Source(d.Annotations, "--probe-healthy-threshold"))
+	between("unhealthy threshold", probe.UnhealthyThreshold, 2, maxThreshold,
+		annotation.ProbeUnhealthyThreshold.Source(d.Annotations, "--probe-unhealthy-threshold"))
 	if probe.Interval < time.Second || probe.Interval > maxProbeInterval || probe.Interval%time.Second != 0 {
-		mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("the probe interval is %v: use whole seconds from 1s to %ds", probe.Interval, seconds(maxProbeInterval)))
+		mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("the probe interval is %v, but Google Cloud takes 1 to %d whole seconds: change %s",
+			probe.Interval, seconds(maxProbeInterval), annotation.ProbeInterval.Source(d.Annotations, "--probe-interval")))
 	}
 	if !probePathPattern.MatchString(probe.Path) {
 		mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("the probe path is %.60q: start it with /, and escape it as in a URL", probe.Path))
@@ -139,19 +144,19 @@ func (d *design) readPorts(mistakes *providers.Mistakes) {
 }
 
 func (d *design) dropIdleOptions() {
-	idle := func(annotation, where string) { d.warn("annotation %s has no effect %s", annotation, where) }
+	idle := func(name, where string) { d.warn("annotation %s has no effect %s", name, where) }
 	if d.globalAccess && !d.internal {
-		idle(annotationGlobalAccess, "on a public balancer")
+		idle(annotation.GCPGlobalAccess.Name, "on a public balancer")
 		d.globalAccess = false
 	}
 	if d.internal {
 		if d.tier == standardTier {
-			idle(annotationTier, "on an internal balancer")
+			idle(annotation.GCPTier.Name, "on an internal balancer")
 		}
 		d.tier = ""
 	}
 	if d.weighted && (d.internal || !d.Local) {
-		idle(annotationWeighted, "unless the balancer is public and spec.externalTrafficPolicy is Local")
+		idle(annotation.GCPWeighted.Name, "unless the balancer is public and spec.externalTrafficPolicy is Local")
 		d.weighted = false
 	}
 	if d.subnet != "" && !d.internal && !slices.Contains(d.Families, corev1.IPv6Protocol) {
@@ -162,7 +167,7 @@ func (d *design) dropIdleOptions() {
 func (d *design) chooseFamilies(mistakes *providers.Mistakes) {
 	if d.tier == standardTier && slices.Contains(d.Families, corev1.IPv6Protocol) {
 		if d.RequireAllFamilies || len(d.Families) == 1 {
-			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("annotation %s is Standard, but IPv6 needs Premium: remove it", annotationTier))
+			mistakes.Add(providers.ReasonInvalidService, fmt.Sprintf("annotation %s is Standard, but IPv6 needs Premium: remove it", annotation.GCPTier.Name))
 		} else {
 			d.warn("spec.ipFamilies has IPv6, but the Standard tier serves only IPv4")
 			d.Families = []corev1.IPFamily{corev1.IPv4Protocol}

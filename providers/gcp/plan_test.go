@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
@@ -32,29 +34,37 @@ func annotated(pairs ...string) func(*providers.Spec) {
 
 func standardDualStack(required bool) func(*providers.Spec) {
 	return func(s *providers.Spec) {
-		annotated(annotationTier, "standard")(s)
+		annotated(annotation.GCPTier.Name, "standard")(s)
 		s.Families, s.RequireAllFamilies = allFamilies, required
 	}
 }
 
 func TestMistakesInAServiceAreNamed(t *testing.T) {
 	for mention, edit := range map[string]func(*providers.Spec){
-		"where Google Cloud sends its probes": func(s *providers.Spec) { s.Ports[0].Port = s.Probe.Port },
-		"use TCP or UDP":                      func(s *providers.Spec) { s.Ports[0].Protocol = corev1.ProtocolSCTP },
-		"spec.ports is empty":                 func(s *providers.Spec) { s.Ports = nil },
-		"unhealthy threshold is 1":            func(s *providers.Spec) { s.Probe.UnhealthyThreshold = 1 },
-		"interval is 1.5s":                    func(s *providers.Spec) { s.Probe.Interval = 1500 * time.Millisecond },
-		`loadBalancerIP is "mine"`:            func(s *providers.Spec) { s.RequestedIP = "mine" },
-		`loadBalancerIP is "2001:db8::"`:      func(s *providers.Spec) { s.RequestedIP = "2001:db8::" },
-		`"Internal" or "External"`:            annotated(annotationType, "Internl"),
-		"for a public one":                    annotated(annotationType, "External", annotationOldType, "internal"),
-		`"true" or "false"`:                   annotated(annotationGlobalAccess, "global"),
-		"the name of a subnet":                annotated(annotationSubnet, "../networks"),
-		"so remove one":                       annotated(annotationSubnet, "a", annotationInternalSubnet, "b"),
-		"not their IPs":                       annotated(annotationAddresses, "192.0.2.1"),
-		`"pods-per-node"`:                     annotated(annotationWeighted, "true"),
-		`"Premium" or "Standard"`:             annotated(annotationTier, "gold"),
-		"IPv6 needs Premium":                  standardDualStack(true),
+		"where Google Cloud sends its probes":               func(s *providers.Spec) { s.Ports[0].Port = s.Probe.Port },
+		"use TCP or UDP":                                    func(s *providers.Spec) { s.Ports[0].Protocol = corev1.ProtocolSCTP },
+		"spec.ports is empty":                               func(s *providers.Spec) { s.Ports = nil },
+		"unhealthy threshold is 1":                          func(s *providers.Spec) { s.Probe.UnhealthyThreshold = 1 },
+		"interval is 1.5s":                                  func(s *providers.Spec) { s.Probe.Interval = 1500 * time.Millisecond },
+		`loadBalancerIP is "mine"`:                          func(s *providers.Spec) { s.RequestedIP = "mine" },
+		`loadBalancerIP is "2001:db8::"`:                    func(s *providers.Spec) { s.RequestedIP = "2001:db8::" },
+		`"Internal" or "External"`:                          annotated(annotation.GCPType.Name, "Internl"),
+		"for a public one":                                  annotated(annotation.GCPType.Name, "External", annotation.GCPOldType.Name, "internal"),
+		`"true" or "false"`:                                 annotated(annotation.GCPGlobalAccess.Name, "global"),
+		"the name of a subnet":                              annotated(annotationSubnet, "../networks"),
+		"so remove one":                                     annotated(annotationSubnet, "a", annotation.GCPInternalSubnet.Name, "b"),
+		"not their IPs":                                     annotated(annotationAddresses, "192.0.2.1"),
+		`"pods-per-node"`:                                   annotated(annotation.GCPWeighted.Name, "true"),
+		`"Premium" or "Standard"`:                           annotated(annotation.GCPTier.Name, "gold"),
+		"has 3 entries":                                     annotated(annotationAddresses, "a,b,c"),
+		"looks like a misspelling":                          annotated("networking.gke.io/loadbalancer-type", "Internal"),
+		"one that may be public":                            annotated("networking.gke.io/custom-forwarding-rule", "mine"),
+		"change the controller's --probe-healthy-threshold": func(s *providers.Spec) { s.Probe.HealthyThreshold = 11 },
+		"1 to 10: change annotation lameduck.dev/probe-healthy-threshold": func(s *providers.Spec) {
+			annotated(annotation.ProbeHealthyThreshold.Name, "11")(s)
+			s.Probe.HealthyThreshold = 11
+		},
+		"IPv6 needs Premium": standardDualStack(true),
 	} {
 		if _, err := designFor(shopSpec(edit), propagation{}); reasonOf(err) == "" || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want a mention of %s", err, mention)
@@ -64,14 +74,15 @@ func TestMistakesInAServiceAreNamed(t *testing.T) {
 
 func TestWhatIsNotHonouredGetsOneWarning(t *testing.T) {
 	for mention, edit := range map[string]func(*providers.Spec){
-		"networking.gke.io/other has no effect": annotated(gkePrefix+"other", "x", cloudPrefix+"l4-rbs", "enabled", "example.com/mine", "x"),
-		"on a public balancer":                  annotated(annotationGlobalAccess, "yes"),
-		"on an internal balancer":               annotated(annotationType, " internal ", annotationTier, "Standard"),
-		"externalTrafficPolicy is Local":        annotated(annotationWeighted, "pods-per-node"),
-		"on a public IPv4 balancer":             annotated(annotationSubnet, "nodes"),
-		"serves only IPv4":                      standardDualStack(false),
-		"admits no IPv6 client":                 func(s *providers.Spec) { s.Families = allFamilies },
-		"drains an endpoint":                    func(s *providers.Spec) { s.DrainTimeout = 2 * time.Hour },
+		"networking.gke.io/other":                    annotated("networking.gke.io/other", "x", "cloud.google.com/l4-rbs", "enabled", "example.com/mine", "x"),
+		"did you mean cloud.google.com/network-tier": annotated("cloud.google.com/network-teir", "Standard"),
+		"on a public balancer":                       annotated(annotation.GCPGlobalAccess.Name, "yes"),
+		"on an internal balancer":                    annotated(annotation.GCPType.Name, " internal ", annotation.GCPTier.Name, "Standard"),
+		"externalTrafficPolicy is Local":             annotated(annotation.GCPWeighted.Name, "pods-per-node"),
+		"on a public IPv4 balancer":                  annotated(annotationSubnet, "nodes"),
+		"serves only IPv4":                           standardDualStack(false),
+		"admits no IPv6 client":                      func(s *providers.Spec) { s.Families = allFamilies },
+		"drains an endpoint":                         func(s *providers.Spec) { s.DrainTimeout = 2 * time.Hour },
 	} {
 		d, err := designFor(shopSpec(edit), propagation{})
 		if err != nil || len(d.Warnings) != 1 || !strings.Contains(d.Warnings[0], mention) || d.weighted || d.globalAccess || d.draining > maxDraining {
@@ -80,6 +91,21 @@ func TestWhatIsNotHonouredGetsOneWarning(t *testing.T) {
 		if again, err := designFor(d.Spec, propagation{}); err != nil || again.scheme() != d.scheme() || again.tier != d.tier {
 			t.Errorf("the plan gives %+v, %v, but its spec gave %+v", again, err, d)
 		}
+	}
+}
+
+func TestAnnotationsAreReadAsPeopleTypeThem(t *testing.T) {
+	d, err := designFor(shopSpec(annotated(
+		"cloud.google.com/load-balancer-type", "internal\n",
+		"networking.gke.io/internal-load-balancer-allow-global-access", `"Yes"`,
+		"networking.gke.io/internal-load-balancer-subnet", " Nodes",
+		"networking.gke.io/load-balancer-subnet", "nodes",
+		"networking.gke.io/load-balancer-ip-addresses", "shop-v4,\r\n  SHOP-v6,\n",
+		"cloud.google.com/network-tier", "",
+	)), propagation{})
+	want := options{internal: true, globalAccess: true, subnet: "nodes", addressNames: []string{"shop-v4", "shop-v6"}}
+	if err != nil || len(d.Warnings) > 0 || !reflect.DeepEqual(d.options, want) {
+		t.Errorf("got %+v, %q, %v", d.options, d.Warnings, err)
 	}
 }
 
