@@ -2,18 +2,13 @@ package aws
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"io"
-	"maps"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/internal/cloudconfig"
 )
 
 // Config is a checked cloud config file. The zero value is an empty file.
@@ -27,6 +22,7 @@ type Config struct {
 	skipNodeRules   bool
 	endpoints       []endpoint
 	tuning          *tuning
+	warnings        []string
 }
 
 // endpoint replaces a service's address, in one region or, if that is empty, in all.
@@ -81,16 +77,15 @@ var (
 // our own [Lameduck] section. It contacts nothing, and its error lists every
 // mistake. A nil reader is an empty file.
 func ParseConfig(reader io.Reader) (Config, error) {
-	if reader == nil {
-		return Config{}, nil
+	file, err := cloudconfig.ReadINI(reader, cloudconfig.Layout{Vendor: "Global", Ours: "Lameduck", Repeated: "ServiceOverride"})
+	if err != nil {
+		return Config{}, err
 	}
-	var file configFile
-	found := configMistakes(configFormat.Read(reader, &file))
-	config := found.global(file.Global)
-	config.tuning = found.tuning(file.Lameduck)
-	config.endpoints = found.endpoints(file.ServiceOverride)
-	if len(found) > 0 {
-		return Config{}, errors.Join(found...)
+	config := readGlobal(file.Vendor)
+	ignoreTheVendorsOwn(file.Vendor)
+	config.tuning, config.endpoints = readTuning(file.Ours), readEndpoints(file.Repeated)
+	if config.warnings, err = file.Finish(); err != nil {
+		return Config{}, err
 	}
 	return config, nil
 }
@@ -114,101 +109,78 @@ func (c Config) endpointFor(service, region string) (endpoint, bool) {
 	return endpoint{}, false
 }
 
-type configMistakes []error
-
-func (m *configMistakes) add(field, value, cure string) {
-	*m = append(*m, fmt.Errorf("%s is %.80q: %s", field, value, cure))
-}
-
-func (m *configMistakes) match(field, value string, pattern *regexp.Regexp, example string) string {
-	if value != "" && !pattern.MatchString(value) {
-		m.add(field, value, "write it like "+example)
-		return ""
-	}
-	return value
-}
-
-func (m *configMistakes) global(section globalSection) Config {
+func readGlobal(global *cloudconfig.Section) Config {
 	config := Config{
-		region:          m.match("[Global] Region", section.Region, regionPattern, "us-east-1"),
-		vpc:             m.match("[Global] VPC", section.VPC, vpcPattern, "vpc-0123456789abcdef0"),
-		roleARN:         m.match("[Global] RoleARN", section.RoleARN, roleARNPattern, "arn:aws:iam::123456789012:role/lameduck"),
-		sourceARN:       section.SourceARN,
-		subnetID:        m.match("[Global] SubnetID", section.SubnetID, subnetIDPattern, "subnet-0123456789abcdef0"),
-		vendorClusterID: cmp.Or(section.KubernetesClusterID, section.KubernetesClusterTag),
+		region:          readRegion(global),
+		vpc:             global.Get("VPC").Lower().Match(vpcPattern, "write it like vpc-0123456789abcdef0"),
+		roleARN:         global.Get("RoleARN").Match(roleARNPattern, "write it like arn:aws:iam::123456789012:role/lameduck"),
+		sourceARN:       global.Get("SourceARN").Text(),
+		vendorClusterID: cmp.Or(global.Get("KubernetesClusterID").Text(), global.Get("KubernetesClusterTag").Text()),
+		skipNodeRules:   global.Get("DisableSecurityGroupIngress").Bool(),
 	}
-	if zone := m.match("[Global] Zone", section.Zone, zonePattern, "us-east-1a"); zone != "" {
-		region := zonePattern.FindStringSubmatch(zone)[1]
+	zone := global.Get("Zone").Lower()
+	if region := zone.Groups(zonePattern, "write it like us-east-1a")[1]; region != "" {
 		if config.region != "" && config.region != region {
-			m.add("[Global] Zone", zone, "it is not in Region "+config.region+", so remove one of the two")
+			zone.Reject("it is not in Region " + config.region + ", so remove one of the two")
 		}
 		config.region = region
 	}
-	if text := section.DisableSecurityGroupIngress; text != "" {
-		var err error
-		if config.skipNodeRules, err = providers.ParseBool(text); err != nil {
-			m.add("[Global] DisableSecurityGroupIngress", text, "write true or false")
-		}
+	// The vendor's manager takes any text here as a sign that it runs outside the VPC.
+	if subnet := global.Get("SubnetID").Lower(); subnetIDPattern.MatchString(subnet.Text()) {
+		config.subnetID = subnet.Text()
+	} else if subnet.Text() != "" {
+		subnet.Skip("write it like subnet-0123456789abcdef0")
 	}
 	return config
 }
 
-func (m *configMistakes) tuning(section lameduckSection) *tuning {
-	tuned := defaultTuning
-	m.duration("UnhealthyPropagation", section.UnhealthyPropagation, &tuned.unhealthy)
-	m.duration("DeregistrationPropagation", section.DeregistrationPropagation, &tuned.deregistration)
-	m.duration("RegistrationPropagation", section.RegistrationPropagation, &tuned.registration)
-	m.count("RateLimitPercent", section.RateLimitPercent, maxRatePercent, &tuned.ratePercent)
-	m.count("TargetsPerTargetGroup", section.TargetsPerTargetGroup, maxTargetQuota, &tuned.quotas.perGroup)
-	m.count("TargetsPerBalancer", section.TargetsPerBalancer, maxTargetQuota, &tuned.quotas.perBalancer)
-	m.count("TargetsPerZone", section.TargetsPerZone, maxTargetQuota, &tuned.quotas.perZone)
-	m.count("TargetsWithCrossZone", section.TargetsWithCrossZone, maxTargetQuota, &tuned.quotas.crossZone)
-	return &tuned
+func readRegion(section *cloudconfig.Section) string {
+	return section.Get("Region").Lower().Match(regionPattern, "write it like us-east-1")
 }
 
-func (m *configMistakes) count(key, text string, most int, into *int) {
-	if text == "" {
-		return
-	}
-	var err error
-	if *into, err = strconv.Atoi(text); err != nil || *into < 1 || *into > most {
-		m.add("[Lameduck] "+key, text, fmt.Sprintf("write a whole number from 1 to %d", most))
-	}
+// ignoreTheVendorsOwn lets one file serve both managers.
+func ignoreTheVendorsOwn(global *cloudconfig.Section) {
+	global.Ignore("RouteTableID", "NodeIPFamilies", "DisableStrictZoneCheck", "SupportedTopologyInstanceTypePattern")
+	global.IgnoreBecause("it is for Classic balancers, so name the group in each Service's security-groups annotation", "ElbSecurityGroup")
+	global.IgnoreBecause("every balancer has a security group", "NLBSecurityGroupMode")
+	global.IgnoreBecause("the probe is set by --probe-port and --probe-path", "ClusterServiceLoadBalancerHealthProbeMode",
+		"ClusterServiceSharedLoadBalancerHealthProbePort", "ClusterServiceSharedLoadBalancerHealthProbePath")
 }
 
-func (m *configMistakes) duration(key, text string, into *time.Duration) {
-	if text == "" {
-		return
-	}
-	var err error
-	if *into, err = time.ParseDuration(text); err != nil || *into < 0 || *into > maxPropagation {
-		m.add("[Lameduck] "+key, text, fmt.Sprintf("write a duration from 0s to %.0fm, such as 40s", maxPropagation.Minutes()))
-	}
+func readTuning(ours *cloudconfig.Section) *tuning {
+	t := defaultTuning
+	t.unhealthy = ours.Get("UnhealthyPropagation").Duration(t.unhealthy, maxPropagation)
+	t.deregistration = ours.Get("DeregistrationPropagation").Duration(t.deregistration, maxPropagation)
+	t.registration = ours.Get("RegistrationPropagation").Duration(t.registration, maxPropagation)
+	t.ratePercent = ours.Get("RateLimitPercent").Count(t.ratePercent, maxRatePercent)
+	t.quotas.perGroup = ours.Get("TargetsPerTargetGroup").Count(t.quotas.perGroup, maxTargetQuota)
+	t.quotas.perBalancer = ours.Get("TargetsPerBalancer").Count(t.quotas.perBalancer, maxTargetQuota)
+	t.quotas.perZone = ours.Get("TargetsPerZone").Count(t.quotas.perZone, maxTargetQuota)
+	t.quotas.crossZone = ours.Get("TargetsWithCrossZone").Count(t.quotas.crossZone, maxTargetQuota)
+	return &t
 }
 
-func (m *configMistakes) endpoints(sections map[string]*overrideSection) []endpoint {
-	var endpoints []endpoint
-	for _, name := range slices.Sorted(maps.Keys(sections)) {
-		section, field := sections[name], fmt.Sprintf("[ServiceOverride %q] ", name)
+func readEndpoints(sections []*cloudconfig.Section) (endpoints []endpoint) {
+	const example = "https://ec2.example.com"
+	for _, section := range sections {
+		service := section.Get("Service").Required("name one, such as ec2 or elasticloadbalancing")
 		e := endpoint{
-			service:       serviceName(section.Service),
-			region:        m.match(field+"Region", section.Region, regionPattern, "us-east-1"),
-			url:           section.URL,
-			signingRegion: section.SigningRegion,
-			signingName:   section.SigningName,
+			service:       serviceName(service.Text()),
+			region:        readRegion(section),
+			url:           section.Get("URL").Required("write one such as " + example).URL(example),
+			signingRegion: section.Get("SigningRegion").Lower().Text(),
+			signingName:   section.Get("SigningName").Text(),
 		}
-		if e.service == "" {
-			m.add(field+"Service", section.Service, "name the service, such as ec2 or elasticloadbalancing")
+		section.Ignore("SigningMethod")
+		twin := slices.IndexFunc(endpoints, func(other endpoint) bool { return other.service == e.service && other.region == e.region })
+		switch {
+		case !slices.Contains([]string{serviceEC2, serviceELB, serviceSTS}, e.service):
+			service.Skip("Lameduck calls only ec2, elasticloadbalancing and sts")
+		case twin < 0:
+			endpoints = append(endpoints, e)
+		case endpoints[twin].url != e.url:
+			service.Reject("another section gives this service and region a different URL, so remove one")
 		}
-		if u, err := url.Parse(e.url); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
-			m.add(field+"URL", e.url, "write an http or https URL, such as https://ec2.example.com")
-		}
-		if slices.ContainsFunc(endpoints, func(other endpoint) bool {
-			return e.service != "" && other.service == e.service && other.region == e.region && other.url != e.url
-		}) {
-			m.add(field+"Service", section.Service, "another section gives this service and region a different URL, so remove one")
-		}
-		endpoints = append(endpoints, e)
 	}
 	return endpoints
 }

@@ -81,8 +81,10 @@ URL = ec2.example.com
 		t.Fatal("no error")
 	}
 	want := []string{
-		"line 1:", `line 3: unknown key "Regoin"`, "line 8:", "line 10:", `line 11: unknown section "[Globl]"`, "VPC", "RoleARN", "Zone",
-		"DisableSecurityGroupIngress", "UnhealthyPropagation", "RegistrationPropagation", "RateLimitPercent", "] Service", "] URL",
+		"line 1: this is in no section", "line 3: [Global] Regoin is not a setting: did you mean Region?", "line 5: [Global] Zone", "line 6: [Global] VPC",
+		"line 7: [Global] RoleARN", "line 8: the value of SubnetID", "line 9: [Global] DisableSecurityGroupIngress", "line 10: [Global] aws_secret_access_key",
+		"line 11: unknown section [Globl]", "line 14: [Lameduck] UnhealthyPropagation", "line 15: [Lameduck] RegistrationPropagation",
+		"line 16: [Lameduck] RateLimitPercent", `line 17: [ServiceOverride "1"] Service is missing`, `line 18: [ServiceOverride "1"] URL`,
 	}
 	lines := strings.Split(err.Error(), "\n")
 	if len(lines) != len(want) || strings.Contains(err.Error(), "hunter2") {
@@ -95,13 +97,25 @@ URL = ec2.example.com
 	}
 }
 
-type endless struct{}
+func TestQuotasAndTheClustersOtherNamesAreRead(t *testing.T) {
+	config, err := parse(`[Global]
+SubnetID = subnet-0abc
+KubernetesClusterTag = old
+[Lameduck]
+TargetsPerTargetGroup = 1
+TargetsPerBalancer = 2
+TargetsPerZone = 3
+TargetsWithCrossZone = 4`)
+	want := targetQuotas{perGroup: 1, perBalancer: 2, perZone: 3, crossZone: 4}
+	if err != nil || config.subnetID != "subnet-0abc" || config.vendorClusterID != "old" || config.tuned().quotas != want {
+		t.Errorf("got %+v, %+v, %v", config, config.tuned(), err)
+	}
+}
 
-func (endless) Read(p []byte) (int, error) { return copy(p, "# more\n"), nil }
-
-func TestAnOversizedConfigIsRefused(t *testing.T) {
-	if _, err := ParseConfig(endless{}); err == nil || !strings.Contains(err.Error(), "64 KiB") {
-		t.Errorf("got %v", err)
+func TestAPlaceholderForTheSubnetGetsAWarning(t *testing.T) {
+	config, err := parse("[Global]\nSubnetID = foo")
+	if err != nil || config.subnetID != "" || len(config.warnings) != 1 || !strings.Contains(config.warnings[0], `SubnetID is "foo", and is ignored`) {
+		t.Errorf("got %+v, %v", config, err)
 	}
 }
 
@@ -118,7 +132,7 @@ func TestHowAConfigIsTypedDoesNotMatter(t *testing.T) {
 		want := Config{region: pick("us-east-1", "ap-southeast-3"), vpc: "vpc-0abc", tuning: new(defaultTuning)}
 		want.tuning.deregistration = time.Duration(rapid.IntRange(0, 1800).Draw(t, "seconds")) * time.Second
 		text := pick("", "\ufeff") +
-			"[" + anyCase("Global") + "]" + end() + setting("Region", want.region) + setting("VPC", want.vpc) +
+			"[" + anyCase("Global") + "]" + end() + setting("Region", anyCase(want.region)) + setting("VPC", anyCase(want.vpc)) +
 			"[" + anyCase("Lameduck") + "]" + end() + setting("DeregistrationPropagation", fmt.Sprint(want.tuning.deregistration))
 		if got, err := parse(text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q gave %+v, %v", text, got, err)

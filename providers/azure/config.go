@@ -2,18 +2,15 @@ package azure
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+
+	"github.com/lameduck-lb/lameduck/internal/cloudconfig"
 )
 
 // Config is a checked azure.json.
@@ -24,6 +21,7 @@ type Config struct {
 	endpoint string
 	identity identity
 	tuning   tuning
+	warnings []string
 }
 
 // place is where the cluster's network is.
@@ -77,42 +75,39 @@ var (
 // with our own "lameduck" object. It contacts nothing, and its error lists every
 // mistake. A nil reader is an empty file.
 func ParseConfig(reader io.Reader) (Config, error) {
-	if reader == nil {
-		reader = strings.NewReader("")
-	}
-	text, err := readConfigFile(reader)
+	file, err := cloudconfig.ReadObject(reader, "lameduck")
 	if err != nil {
 		return Config{}, err
 	}
-	var mistakes []error
-	file, isObject := newSection("", text, &mistakes)
-	if !isObject {
-		return Config{}, errors.New("the cloud config is not an object of settings: give the text of the cluster's azure.json")
+	vendor := file.Vendor
+	config := Config{place: readPlace(vendor), cloud: readCloud(vendor), endpoint: readEndpoint(vendor), identity: readIdentity(vendor), tuning: readTuning(file.Ours)}
+	if sku := vendor.Get("loadBalancerSku"); strings.EqualFold(sku.Text(), "basic") {
+		sku.Reject("a machine cannot be behind both Basic and Standard balancers, so move the cluster to Standard")
 	}
-	config := Config{place: readPlace(file), cloud: readCloud(file), endpoint: readEndpoint(file), identity: readIdentity(file), tuning: readTuning(file)}
-	if sku := file.text("loadBalancerSku"); strings.EqualFold(sku, "basic") {
-		file.reject("loadBalancerSku", sku, "a machine cannot be behind both Basic and Standard balancers, so move the cluster to Standard")
-	}
-	if len(mistakes) > 0 {
-		return Config{}, errors.Join(mistakes...)
+	ignoreTheVendorsOwn(vendor)
+	if config.warnings, err = file.Finish(); err != nil {
+		return Config{}, err
 	}
 	return config, nil
 }
 
-func readPlace(file section) place {
-	const subscription, group = "a subscription's ID", "a resource group's name"
-	p := place{
-		subscription:  file.required("subscriptionId", validSubscription, subscription),
-		location:      regionName(file.required("location", validLocation, "the cluster's region, such as westeurope")),
-		group:         file.required("resourceGroup", validGroup, group),
-		vnet:          file.required("vnetName", validName, "the name of the nodes' virtual network"),
-		subnet:        file.optional("subnetName", validName, "the name of a subnet"),
-		securityGroup: file.required("securityGroupName", validName, "the name of the nodes' network security group"),
+func readPlace(file *cloudconfig.Section) place {
+	const subscription, group = "give a subscription's ID", "give a resource group's name"
+	required := func(key string, pattern *regexp.Regexp, cure string) string {
+		return file.Get(key).Required(cure).Match(pattern, cure)
 	}
-	p.subscription = cmp.Or(file.optional("networkResourceSubscriptionID", validSubscription, subscription), p.subscription)
-	p.balancerGroup = cmp.Or(file.optional("loadBalancerResourceGroup", validGroup, group), p.group)
-	p.vnetGroup = cmp.Or(file.optional("vnetResourceGroup", validGroup, group), p.group)
-	p.securityGroupGroup = cmp.Or(file.optional("securityGroupResourceGroup", validGroup, group), p.group)
+	p := place{
+		subscription:  required("subscriptionId", validSubscription, subscription),
+		location:      regionName(required("location", validLocation, "give the cluster's region, such as westeurope")),
+		group:         required("resourceGroup", validGroup, group),
+		vnet:          required("vnetName", validName, "give the name of the nodes' virtual network"),
+		subnet:        file.Get("subnetName").Match(validName, "give the name of a subnet"),
+		securityGroup: required("securityGroupName", validName, "give the name of the nodes' network security group"),
+	}
+	p.subscription = strings.ToLower(cmp.Or(file.Get("networkResourceSubscriptionID").Match(validSubscription, subscription), p.subscription))
+	p.balancerGroup = cmp.Or(file.Get("loadBalancerResourceGroup").Match(validGroup, group), p.group)
+	p.vnetGroup = cmp.Or(file.Get("vnetResourceGroup").Match(validGroup, group), p.group)
+	p.securityGroupGroup = cmp.Or(file.Get("securityGroupResourceGroup").Match(validGroup, group), p.group)
 	return p
 }
 
@@ -121,59 +116,54 @@ func regionName(location string) string {
 	return strings.ToLower(strings.ReplaceAll(location, " ", ""))
 }
 
-func readCloud(file section) cloud.Configuration {
-	name := file.text("cloud")
-	found, known := clouds[strings.ToLower(name)]
+func readCloud(file *cloudconfig.Section) cloud.Configuration {
+	name := file.Get("cloud")
+	found, known := clouds[strings.ToLower(name.Text())]
 	if !known {
-		file.reject("cloud", name, "write AzurePublicCloud, AzureChinaCloud or AzureUSGovernmentCloud")
+		name.Reject("write AzurePublicCloud, AzureChinaCloud or AzureUSGovernmentCloud")
 	}
 	return found
 }
 
-func readEndpoint(file section) string {
-	const key = "resourceManagerEndpoint"
-	text := file.text(key)
-	if text == "" {
-		return ""
+func readEndpoint(file *cloudconfig.Section) string {
+	const example = "https://management.azure.com"
+	endpoint := file.Get("resourceManagerEndpoint")
+	text := endpoint.URL(example)
+	if strings.ContainsAny(text, "@?") {
+		endpoint.Complain("is not a plain URL: write one such as " + example + ", with no user or query")
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || u.User != nil || u.RawQuery != "" {
-		file.complain(key, "is not a plain URL: write one such as https://management.azure.com, with no user or query")
-		return ""
-	}
-	return u.String()
+	return text
 }
 
-func readIdentity(file section) identity {
+func readIdentity(file *cloudconfig.Section) identity {
 	return identity{
-		tenant:          file.text("tenantId"),
-		client:          file.text("aadClientId"),
-		secret:          new(file.text("aadClientSecret")),
-		tokenFile:       file.text("aadFederatedTokenFile"),
-		workload:        file.flag("useFederatedWorkloadIdentityExtension"),
-		managed:         file.flag("useManagedIdentityExtension"),
-		managedIdentity: file.text("userAssignedIdentityID"),
+		tenant:          file.Get("tenantId").Text(),
+		client:          file.Get("aadClientId").Text(),
+		secret:          new(file.Get("aadClientSecret").Text()),
+		tokenFile:       file.Get("aadFederatedTokenFile").Text(),
+		workload:        file.Get("useFederatedWorkloadIdentityExtension").Bool(),
+		managed:         file.Get("useManagedIdentityExtension").Bool(),
+		managedIdentity: file.Get("userAssignedIdentityID").Text(),
 	}
 }
 
-func readTuning(file section) tuning {
-	ours, isObject := newSection("lameduck.", file.take("lameduck"), file.mistakes)
-	if !isObject {
-		file.complain("lameduck", `is not an object: write one such as {"poolPropagation": "30s"}`)
+// ignoreTheVendorsOwn names only those of the vendor's many keys that bear on balancers.
+func ignoreTheVendorsOwn(file *cloudconfig.Section) {
+	file.IgnoreBecause("Lameduck builds balancers of its own", "loadBalancerName", "multipleStandardLoadBalancerConfigurations")
+	file.IgnoreBecause("Lameduck sets only its own tags, and keeps those that you add", "tags", "tagsMap")
+	file.IgnoreBecause("client certificates are not supported", "aadClientCertPath")
+	file.IgnoreBecause("the network must be in the cluster's tenant", "networkResourceTenantID")
+	file.IgnoreBecause("edge zones are not supported", "extendedLocationName")
+	file.IgnoreBecause("the probe is set by --probe-port and --probe-path", "clusterServiceLoadBalancerHealthProbeMode",
+		"clusterServiceSharedLoadBalancerHealthProbePort", "clusterServiceSharedLoadBalancerHealthProbePath")
+}
+
+func readTuning(ours *cloudconfig.Section) tuning {
+	return tuning{
+		healthPropagation: ours.Get("healthPropagation").Duration(defaultHealthPropagation, maxPropagation),
+		poolPropagation:   ours.Get("poolPropagation").Duration(defaultPoolPropagation, maxPropagation),
+		ratePercent:       ours.Get("rateLimitPercent").Count(100, maxRatePercent),
 	}
-	t := tuning{
-		healthPropagation: ours.duration("healthPropagation", defaultHealthPropagation),
-		poolPropagation:   ours.duration("poolPropagation", defaultPoolPropagation),
-	}
-	percent := cmp.Or(ours.scalar("rateLimitPercent"), "100")
-	var err error
-	if t.ratePercent, err = strconv.Atoi(percent); err != nil || t.ratePercent < 1 || t.ratePercent > maxRatePercent {
-		ours.reject("rateLimitPercent", percent, fmt.Sprintf("give a whole number from 1 to %d", maxRatePercent))
-	}
-	for _, key := range slices.Sorted(maps.Keys(ours.values)) {
-		ours.complain(fmt.Sprintf("%.60s", key), "is not a setting: there are healthPropagation, poolPropagation and rateLimitPercent")
-	}
-	return t
 }
 
 func (p place) id(group, kind, name string) string {

@@ -67,7 +67,8 @@ func TestTheVendorsFileIsReadHoweverItWasSaved(t *testing.T) {
 			"eastus", */ "note": "a \" // b" // it's "ours"`+"\n"),
 		"with our empty": with(`"lameduck": null`),
 	} {
-		if got := mustParse(t, text); !reflect.DeepEqual(got, want) {
+		got := mustParse(t, text)
+		if got.warnings = nil; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
@@ -87,12 +88,12 @@ func TestSettingsOverrideTheDefaults(t *testing.T) {
 
 func TestMistakesAreAllNamedAndShowNoSecret(t *testing.T) {
 	for text, mentions := range map[string][]string{
-		"":                        {"subscriptionId", "location", "resourceGroup", "vnetName", "securityGroupName"},
-		"/etc/azure.json":         {"not an object"},
-		vendorFile[:200]:          {"neither JSON nor YAML", "line"},
-		"secret: *" + "hunter2":   {"neither JSON nor YAML"},
-		"aadClientSecret: 123456": {"aadClientSecret", "quotes"},
-		vendorFile + strings.Repeat(" ", maxConfigSize):                            {"larger"},
+		"":                          {"subscriptionId", "location", "resourceGroup", "vnetName", "securityGroupName"},
+		"/etc/azure.json":           {"not an object"},
+		vendorFile[:200]:            {"neither JSON nor YAML", "line"},
+		"secret: *" + "hunter2":     {"neither JSON nor YAML"},
+		"aadClientSecret: [123456]": {"line 1: aadClientSecret", "one value"},
+		vendorFile + strings.Repeat(" ", 256<<10):                                  {"larger"},
 		with(`"cloud": "AzureStackCloud", "loadBalancerSku": "basic"`):             {"AzureStackCloud", "Standard"},
 		with(`"resourceGroup": "a/b", "useManagedIdentityExtension": "perhaps"`):   {"a/b", "perhaps"},
 		with(`"resourceManagerEndpoint": "management.azure.com"`):                  {"resourceManagerEndpoint"},

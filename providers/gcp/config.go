@@ -2,17 +2,14 @@ package gcp
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/lameduck-lb/lameduck/providers/internal/ini"
+	"github.com/lameduck-lb/lameduck/internal/cloudconfig"
 )
 
 // Config is a checked gce.conf. The zero value is an empty file.
@@ -20,6 +17,7 @@ type Config struct {
 	site
 	endpoint string
 	tuning   *tuning
+	warnings []string
 }
 
 // site is where the cluster is. Only subnet and nodeTags may stay empty.
@@ -63,163 +61,82 @@ var (
 	zonePattern    = regexp.MustCompile(`^` + zoneSyntax + `$`)
 	networkPattern = regexp.MustCompile(`^(?:(?:.*/)?projects/(` + projectSyntax + `)/(?:global/)?networks/)?(` + nameSyntax + `)$`)
 	subnetPattern  = regexp.MustCompile(`^(?:(?:.*/)?projects/(` + projectSyntax + `)/regions/(` + regionSyntax + `)/subnetworks/)?(` + nameSyntax + `)$`)
+	switchPattern  = regexp.MustCompile(`^(?:enabled|disabled)$`)
 	apiPathPattern = regexp.MustCompile(`(/compute/v1(/projects)?)?/*$`)
-
-	configFormat = ini.Format{MainSection: "[global]", Sections: "[global] or [lameduck]"}
 )
-
-// configFile holds every value as text, so that reading never stops at a bad one.
-type configFile struct {
-	Global   globalSection
-	Lameduck lameduckSection
-}
-
-type globalSection struct {
-	ProjectID               string   `gcfg:"project-id"`
-	NetworkProjectID        string   `gcfg:"network-project-id"`
-	NetworkName             string   `gcfg:"network-name"`
-	SubnetworkName          string   `gcfg:"subnetwork-name"`
-	LocalZone               string   `gcfg:"local-zone"`
-	NodeTags                []string `gcfg:"node-tags"`
-	APIEndpoint             string   `gcfg:"api-endpoint"`
-	FirewallRulesManagement string   `gcfg:"firewall-rules-management"`
-
-	// The vendor's other keys, so that one file can serve both managers.
-	Regional, Multizone          string
-	TokenURL                     string `gcfg:"token-url"`
-	TokenBody                    string `gcfg:"token-body"`
-	StackType                    string `gcfg:"stack-type"`
-	SecondaryRangeName           string `gcfg:"secondary-range-name"`
-	NodeInstancePrefix           string `gcfg:"node-instance-prefix"`
-	ContainerAPIEndpoint         string `gcfg:"container-api-endpoint"`
-	AlphaFeatures                string `gcfg:"alpha-features"`
-	ExternalInstanceGroupsPrefix string `gcfg:"external-instance-groups-prefix"`
-}
-
-type lameduckSection struct {
-	HealthPropagation string `gcfg:"health-propagation"`
-	DetachPropagation string `gcfg:"detach-propagation"`
-	AttachPropagation string `gcfg:"attach-propagation"`
-	RateLimit         string `gcfg:"rate-limit"`
-}
 
 // ParseConfig reads the gce.conf of the vendor's cloud controller manager, with
 // our own [lameduck] section. It contacts nothing, and its error lists every
 // mistake. A nil reader is an empty file.
 func ParseConfig(reader io.Reader) (Config, error) {
-	if reader == nil {
-		return Config{}, nil
+	file, err := cloudconfig.ReadINI(reader, cloudconfig.Layout{Vendor: "global", Ours: "lameduck"})
+	if err != nil {
+		return Config{}, err
 	}
-	var file configFile
-	found := configMistakes(configFormat.Read(reader, &file))
-	config := Config{site: found.site(file.Global), endpoint: found.endpoint(file.Global.APIEndpoint), tuning: found.tuning(file.Lameduck)}
-	if len(found) > 0 {
-		return Config{}, errors.Join(found...)
+	config := Config{site: readSite(file.Vendor), endpoint: readEndpoint(file.Vendor), tuning: readTuning(file.Ours)}
+	ignoreTheVendorsOwn(file.Vendor)
+	if config.warnings, err = file.Finish(); err != nil {
+		return Config{}, err
 	}
 	return config, nil
 }
 
 func (c Config) tuned() tuning { return *cmp.Or(c.tuning, &defaultTuning) }
 
-type configMistakes []error
+func readSite(global *cloudconfig.Section) site {
+	network, subnet := global.Get("network-name").Lower(), global.Get("subnetwork-name").Lower()
+	networkParts, subnetParts := network.Groups(networkPattern, "write it like default"), subnet.Groups(subnetPattern, "write it like nodes")
+	s := site{
+		project:        global.Get("project-id").Lower().Match(projectPattern, "write it like my-project"),
+		networkProject: global.Get("network-project-id").Lower().Match(projectPattern, "write it like my-host-project"),
+		region:         global.Get("local-zone").Lower().Groups(zonePattern, "write it like us-central1-a")[1],
+		network:        networkParts[2],
+		subnet:         subnetParts[3],
+	}
+	s.networkProject = agreed(s.networkProject, networkParts[1], network)
+	s.networkProject = agreed(s.networkProject, subnetParts[1], subnet)
+	s.region = agreed(s.region, subnetParts[2], subnet)
 
-func (m *configMistakes) add(key, value, cure string) {
-	*m = append(*m, fmt.Errorf("%s is %.120q: %s", key, value, cure))
+	for _, tag := range global.List("node-tags") {
+		s.nodeTags = append(s.nodeTags, tag.Lower().Match(namePattern, "write a network tag of the nodes, such as my-cluster-node"))
+	}
+	slices.Sort(s.nodeTags)
+	s.nodeTags = slices.Compact(s.nodeTags)
+	s.manualFirewalls = global.Get("firewall-rules-management").Lower().Match(switchPattern, "write Enabled or Disabled") == "disabled"
+	return s
 }
 
-// parts returns the pattern's groups, which are empty if the value is absent or bad.
-func (m *configMistakes) parts(key, value string, pattern *regexp.Regexp, example string) []string {
-	if match := pattern.FindStringSubmatch(value); match != nil {
-		return match[1:]
-	}
-	if value != "" {
-		m.add("[global] "+key, value, "write it like "+example)
-	}
-	return make([]string, pattern.NumSubexp())
-}
-
-// agreed returns what earlier keys have settled, or else what this one implies.
-func (m *configMistakes) agreed(settled, implied, key, value string) string {
+// agreed returns what earlier keys have settled, or else what this link implies.
+func agreed(settled, implied string, link *cloudconfig.Value) string {
 	if settled != "" && implied != "" && settled != implied {
-		m.add("[global] "+key, value, fmt.Sprintf("it is in %s while another key says %s, so correct one of them", implied, settled))
+		link.Complain(fmt.Sprintf("is in %s while another key says %s: correct one of them", implied, settled))
 	}
 	return cmp.Or(settled, implied)
 }
 
-func (m *configMistakes) site(section globalSection) site {
-	network := m.parts("network-name", section.NetworkName, networkPattern, "default")
-	subnet := m.parts("subnetwork-name", section.SubnetworkName, subnetPattern, "nodes")
-	s := site{
-		project:        m.parts("project-id", section.ProjectID, projectPattern, "my-project")[0],
-		networkProject: m.parts("network-project-id", section.NetworkProjectID, projectPattern, "my-host-project")[0],
-		region:         m.parts("local-zone", section.LocalZone, zonePattern, "us-central1-a")[0],
-		network:        network[1],
-		subnet:         subnet[2],
-		nodeTags:       m.tags(section.NodeTags),
-	}
-	s.networkProject = m.agreed(s.networkProject, network[0], "network-name", section.NetworkName)
-	s.networkProject = m.agreed(s.networkProject, subnet[0], "subnetwork-name", section.SubnetworkName)
-	s.region = m.agreed(s.region, subnet[1], "subnetwork-name", section.SubnetworkName)
-
-	switch text := section.FirewallRulesManagement; strings.ToLower(text) {
-	case "", "enabled":
-	case "disabled":
-		s.manualFirewalls = true
-	default:
-		m.add("[global] firewall-rules-management", text, "write Enabled or Disabled")
-	}
-	return s
-}
-
-func (m *configMistakes) tags(lines []string) (tags []string) {
-	for _, line := range lines {
-		for _, tag := range splitList(line) {
-			// A key that stands alone reads as true, and rules for that tag would admit nobody.
-			if !namePattern.MatchString(tag) || tag == "true" {
-				m.add("[global] node-tags", tag, "write a network tag of the nodes, such as my-cluster-node")
-			}
-			tags = append(tags, tag)
-		}
-	}
-	slices.Sort(tags)
-	return slices.Compact(tags)
-}
-
-// endpoint drops the API's path, which the SDK adds again.
-func (m *configMistakes) endpoint(text string) string {
-	if text == "" {
-		return ""
-	}
-	root := apiPathPattern.ReplaceAllString(text, "")
-	if u, err := url.Parse(root); err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") || strings.Contains(u.Path, "/compute/") {
-		m.add("[global] api-endpoint", text, "write the URL of version 1 of the API, such as https://compute.googleapis.com/compute/v1/")
+// readEndpoint drops the API's path, which the SDK adds again.
+func readEndpoint(global *cloudconfig.Section) string {
+	const example = defaultEndpoint + "/compute/v1/"
+	endpoint := global.Get("api-endpoint")
+	root := apiPathPattern.ReplaceAllString(endpoint.URL(example), "")
+	if _, hostAndPath, _ := strings.Cut(root, "://"); strings.Contains(hostAndPath, "/compute/") {
+		endpoint.Complain("is not the URL of version 1 of the API: write one such as " + example)
 	}
 	return root
 }
 
-func (m *configMistakes) tuning(section lameduckSection) *tuning {
-	tuned := defaultTuning
-	tuned.health = m.duration("health-propagation", section.HealthPropagation, tuned.health)
-	tuned.detach = m.duration("detach-propagation", section.DetachPropagation, tuned.detach)
-	tuned.attach = m.duration("attach-propagation", section.AttachPropagation, tuned.attach)
-	if text := section.RateLimit; text != "" {
-		var err error
-		if tuned.callsPerSecond, err = strconv.Atoi(text); err != nil || tuned.callsPerSecond < 1 || tuned.callsPerSecond > maxCallsPerSecond {
-			m.add("[lameduck] rate-limit", text, fmt.Sprintf("write the calls per second as a whole number from 1 to %d", maxCallsPerSecond))
-		}
-	}
-	return &tuned
+// ignoreTheVendorsOwn lets one file serve both managers.
+func ignoreTheVendorsOwn(global *cloudconfig.Section) {
+	global.Ignore("regional", "multizone", "stack-type", "secondary-range-name", "node-instance-prefix",
+		"container-api-endpoint", "alpha-features", "external-instance-groups-prefix")
+	global.IgnoreBecause("credentials come from GOOGLE_APPLICATION_CREDENTIALS or the metadata server", "token-url", "token-body")
 }
 
-func (m *configMistakes) duration(key, text string, fallback time.Duration) time.Duration {
-	d, err := time.ParseDuration(cmp.Or(text, fallback.String()))
-	if err != nil || d < 0 || d > maxPropagation {
-		m.add("[lameduck] "+key, text, fmt.Sprintf("write a duration from 0s to %.0fm, such as %v", maxPropagation.Minutes(), fallback))
-	}
-	return d
-}
-
-// splitList reads a list as people type it: with commas, spaces or lines.
-func splitList(text string) []string {
-	return strings.Fields(strings.ReplaceAll(text, ",", " "))
+func readTuning(ours *cloudconfig.Section) *tuning {
+	t := defaultTuning
+	t.health = ours.Get("health-propagation").Duration(t.health, maxPropagation)
+	t.detach = ours.Get("detach-propagation").Duration(t.detach, maxPropagation)
+	t.attach = ours.Get("attach-propagation").Duration(t.attach, maxPropagation)
+	t.callsPerSecond = ours.Get("rate-limit").Count(t.callsPerSecond, maxCallsPerSecond)
+	return &t
 }

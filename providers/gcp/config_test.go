@@ -48,13 +48,14 @@ func TestTheFileIsReadAsPeopleWriteIt(t *testing.T) {
 		tuning:   &tuning{propagation: propagation{health: 10 * time.Second, detach: 90 * time.Second, attach: 30 * time.Second}, callsPerSecond: 5},
 	}
 	for name, edits := range map[string][]string{
-		"as it is":      nil,
-		"on Windows":    {"\n", "\r\n", "[global]", "\ufeff[global]"},
-		"in other case": {"[global]", "[Global]", "project-id", "Project-ID", "Enabled", "enabled"},
-		"with comments": {"\n", " ; why\n# more\n"},
-		"indented":      {"\n", "\n\t ", " = ", "="},
-		"quoted":        {"= main", `= "main"`},
-		"tags in a row": {"worker\nnode-tags = ", "worker, "},
+		"as it is":             nil,
+		"on Windows":           {"\n", "\r\n", "[global]", "\ufeff[global]"},
+		"in other case":        {"[global]", "[Global]", "project-id", "Project-ID", "Enabled", "enabled", "= main", "= Main", "worker", "WORKER"},
+		"with comments":        {"\n", " ; why\n# more\n"},
+		"from a later release": {"regional", "something-new = 1\nregional"},
+		"indented":             {"\n", "\n\t ", " = ", "="},
+		"quoted":               {"= main", `= "main"`},
+		"tags in a row":        {"worker\nnode-tags = ", "worker, "},
 		"with links": {
 			"network-project-id = host\n", "", "local-zone = europe-west4-b\n", "",
 			"= main", "= https://www.googleapis.com/compute/v1/projects/host/global/networks/main",
@@ -64,6 +65,7 @@ func TestTheFileIsReadAsPeopleWriteIt(t *testing.T) {
 		"a bare endpoint": {"/compute/v1/", ""},
 	} {
 		got, err := ParseConfig(strings.NewReader(strings.NewReplacer(edits...).Replace(vendorFile)))
+		got.warnings = nil
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -87,7 +89,7 @@ rate-limit = 0
 [lame]
 `))
 	for _, want := range []string{
-		"line 1", "project-id is", "another key says host", "local-zone is", "node-tags is", `line 8: unknown key "projectid"`,
+		"line 1", "project-id is", "another key says host", "local-zone is", "node-tags has no value", "line 8: [global] projectid is not a setting",
 		"api-endpoint is", "firewall-rules-management is", "health-propagation is", "rate-limit is", "line 14: unknown section",
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
