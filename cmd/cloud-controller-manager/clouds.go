@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/lameduck-lb/lameduck/internal/cloudconfig"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/aws"
 	"github.com/lameduck-lb/lameduck/providers/azure"
@@ -23,30 +25,35 @@ type connector func(ctx context.Context, clusterName string) (providers.Provider
 // drainOnly names the mode that has no provider.
 const drainOnly = "none"
 
-var clouds = map[string]func(io.Reader) (connector, error){
-	drainOnly: func(io.Reader) (connector, error) { return nil, nil },
+// reader reads one cloud's config file, and contacts nothing.
+type reader func(io.Reader) (*cloud, error)
+
+var clouds = map[string]reader{
+	drainOnly: func(io.Reader) (*cloud, error) { return &cloud{}, nil },
 	"aws":     configured(aws.ParseConfig, aws.New),
 	"azure":   configured(azure.ParseConfig, azure.New),
 	"gcp":     configured(gcp.ParseConfig, gcp.New),
 }
 
-// configured joins a cloud's two steps, of which the first contacts nothing.
-func configured[Config aws.Config | azure.Config | gcp.Config](
-	parse func(io.Reader) (Config, error), connect func(context.Context, Config, string) (providers.Provider, error),
-) func(io.Reader) (connector, error) {
-	return func(file io.Reader) (connector, error) {
+type cloudConfig interface {
+	Preview(clusterName string) cloudconfig.Preview
+}
+
+func configured[Config cloudConfig](parse func(io.Reader) (Config, error), connect func(context.Context, Config, string) (providers.Provider, error)) reader {
+	return func(file io.Reader) (*cloud, error) {
 		config, err := parse(file)
-		return func(ctx context.Context, clusterName string) (providers.Provider, error) {
+		return &cloud{config: config, connect: func(ctx context.Context, clusterName string) (providers.Provider, error) {
 			return connect(ctx, config, clusterName)
-		}, err
+		}}, err
 	}
 }
 
 func init() {
 	for name, read := range clouds {
 		cloudprovider.RegisterCloudProvider(name, func(file io.Reader) (cloudprovider.Interface, error) {
-			connect, err := read(file)
-			return &cloud{name: name, connect: connect}, err
+			c, err := read(file)
+			c.name = name
+			return c, err
 		})
 	}
 }
@@ -70,7 +77,7 @@ func readCloud(name, configPath string) (*cloud, error) {
 	}
 	registered, err := cloudprovider.GetCloudProvider(name, config)
 	if err != nil {
-		return nil, fmt.Errorf("--cloud-config %s:\n%w", configPath, err)
+		return nil, fmt.Errorf("--cloud-config %s:\n%w", cmp.Or(configPath, "is not given"), err)
 	}
 	return registered.(*cloud), nil
 }
@@ -80,6 +87,7 @@ func readCloud(name, configPath string) (*cloud, error) {
 // controller speaks to providers.Provider.
 type cloud struct {
 	name     string
+	config   cloudConfig
 	connect  connector
 	provider providers.Provider
 }

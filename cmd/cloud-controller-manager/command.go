@@ -42,6 +42,7 @@ type manager struct {
 	library *options.CloudControllerManagerOptions
 	options servicecontroller.Options
 	cloud   *cloud
+	preview preview
 	running sync.WaitGroup
 }
 
@@ -59,26 +60,39 @@ func newCommand(ctx context.Context) (*cobra.Command, error) {
 	library.ServiceController.ConcurrentServiceSyncs = int32(m.options.Workers)
 
 	var flags cliflag.NamedFlagSets
-	m.options.AddFlags(flags.FlagSet("lameduck"))
+	ours := flags.FlagSet("lameduck")
+	m.options.AddFlags(ours)
+	printOnly := ours.Bool(printConfigFlag, false, "Print the settings in effect as JSON, without secrets, and exit. It contacts nothing.")
 	command := app.NewCloudControllerManagerCommand(library, m.initCloud,
 		map[string]app.ControllerInitFuncConstructor{names.ServiceLBController: {Constructor: m.newController}},
 		controllerAliases, flags, ctx.Done())
 	command.Long = "Lameduck gives Services their cloud load balancers, and takes leaving nodes out of them ahead of time."
 	command.Flag("cluster-name").Usage = "Required with a cloud. Marks the cloud resources that this cluster owns, so it must be unique in the account and never change."
 	command.Flag("cloud-provider").Usage = "Required. One of: " + cloudNames() + ". With none, Lameduck only drains other people's balancers."
-	command.PreRunE = func(*cobra.Command, []string) error {
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
 		verflag.PrintAndExitIfRequested()
-		return m.prepare(ctx)
+		if err := m.check(); err != nil {
+			return fmt.Errorf("cannot start:\n%w", err)
+		}
+		if *printOnly {
+			return m.printConfig(command, ours)
+		}
+		if err := m.connect(ctx); err != nil {
+			return fmt.Errorf("cannot start: %w", err)
+		}
+		return run(command, args)
 	}
 	command.PostRun = func(*cobra.Command, []string) { m.running.Wait() }
 	return command, nil
 }
 
-// prepare lists every mistake in the flags and the cloud config at once.
-func (m *manager) prepare(ctx context.Context) error {
+// check lists every mistake in the flags and the cloud config at once. It contacts nothing.
+func (m *manager) check() error {
 	shared := m.library.KubeCloudShared
 	m.options.Workers = int(m.library.ServiceController.ConcurrentServiceSyncs)
-	mistakes := []error{m.options.Validate()}
+	optionsErr := m.options.Validate()
+	mistakes := []error{optionsErr}
 	if shared.CloudProvider.Name != drainOnly {
 		mistakes = append(mistakes, checkClusterName(shared.ClusterName))
 	} else if m.options.DefaultLoadBalancer || shared.CloudProvider.CloudConfigFile != "" {
@@ -92,17 +106,18 @@ func (m *manager) prepare(ctx context.Context) error {
 	}
 	var err error
 	m.cloud, err = readCloud(shared.CloudProvider.Name, shared.CloudProvider.CloudConfigFile)
-	if err := errors.Join(append(mistakes, err)...); err != nil {
-		return fmt.Errorf("cannot start:\n%w", err)
+	if err == nil && optionsErr == nil && m.cloud.name != drainOnly {
+		m.preview.Preview = m.cloud.config.Preview(shared.ClusterName)
+		err = m.options.ValidateFor(&planner{preview: &m.preview})
 	}
+	return errors.Join(append(mistakes, err)...)
+}
 
-	if m.cloud.name == drainOnly {
-		return nil
+func (m *manager) connect(ctx context.Context) (err error) {
+	if m.cloud.name != drainOnly {
+		m.cloud.provider, err = m.cloud.connect(ctx, m.library.KubeCloudShared.ClusterName)
 	}
-	if m.cloud.provider, err = m.cloud.connect(ctx, shared.ClusterName); err != nil {
-		return fmt.Errorf("cannot start: %w", err)
-	}
-	return m.options.ValidateFor(m.cloud.provider)
+	return err
 }
 
 func checkClusterName(name string) error {
@@ -123,6 +138,10 @@ func checkClusterName(name string) error {
 // release the lease on shutdown nor keep a standby's caches warm.
 func (m *manager) initCloud(completed *config.CompletedConfig) cloudprovider.Interface {
 	completed.ComponentConfig.Generic.LeaderElection.LeaderElect = false
+	// Only now does the log have the format that the flags ask for.
+	for _, warning := range m.preview.Warnings {
+		klog.Warningf("In the cloud config, %s", warning)
+	}
 	return m.cloud
 }
 
