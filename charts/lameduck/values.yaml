@@ -5,6 +5,11 @@ cloudProvider: ""
 clusterName: ""
 # The text of the cloud's config file. It is stored in a Secret.
 cloudConfig: ""
+# Or a Secret of yours, in the release's namespace, that holds the file. Restart
+# the controller after you change it.
+cloudConfigSecret:
+  name: ""
+  key: cloud.conf
 
 # Also serve Services that have no loadBalancerClass. Turn the vendor's service
 # controller off first.
@@ -76,6 +81,10 @@ controller:
   # For workload identity on Azure: azure.workload.identity/use: "true".
   podLabels: {}
   env: []
+  envFrom: []
+  # For credentials in a file, such as a Google Cloud key. docs/config.md has an example.
+  extraVolumes: []
+  extraVolumeMounts: []
   extraArgs: []
   resources:
     requests:

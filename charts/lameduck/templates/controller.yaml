@@ -2,6 +2,11 @@
 {{- $name := include "lameduck.componentName" $component }}
 {{- $webhooks := include "lameduck.webhooks" . }}
 {{- $certManager := and $webhooks .Values.webhook.certManager }}
+{{- $configSecret := (.Values.cloudConfigSecret).name }}
+{{- if .Values.cloudConfig }}
+{{- if $configSecret }}{{ fail "cloudConfig and cloudConfigSecret.name are both set: remove one" }}{{ end }}
+{{- $configSecret = print (include "lameduck.name" .) "-cloud-config" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,7 +24,7 @@ spec:
         {{ $key | quote }}: {{ $value | toString | quote }}
         {{- end }}
       annotations:
-        checksum/cloud-config: {{ .Values.cloudConfig | sha256sum }}
+        checksum/cloud-config: {{ .Values.cloudConfig | default "" | sha256sum }}
     spec:
       {{- include "lameduck.placement" $component | nindent 6 }}
       affinity:
@@ -49,7 +54,7 @@ spec:
             {{- else }}
             - {{ print "--cluster-name=" (required "clusterName is required: set it to a name that no other cluster in the cloud account has" .Values.clusterName) | quote }}
             {{- end }}
-            {{- if .Values.cloudConfig }}
+            {{- if $configSecret }}
             - --cloud-config=/etc/lameduck/cloud.conf
             {{- end }}
             - {{ print "--default-load-balancer=" .Values.defaultLoadBalancer | quote }}
@@ -104,6 +109,9 @@ spec:
             {{- with .Values.controller.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+          {{- with .Values.controller.envFrom }}
+          envFrom: {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: https
               containerPort: 10268
@@ -130,22 +138,32 @@ spec:
             capabilities:
               drop: [ALL]
           volumeMounts:
-            {{- if .Values.cloudConfig }}
+            {{- if $configSecret }}
             - {name: cloud-config, mountPath: /etc/lameduck, readOnly: true}
             {{- end }}
             {{- if $certManager }}
             - {name: tls, mountPath: /etc/lameduck-tls, readOnly: true}
             {{- end }}
+            {{- with .Values.controller.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
-        {{- if .Values.cloudConfig }}
+        {{- if $configSecret }}
         - name: cloud-config
           secret:
-            secretName: {{ include "lameduck.name" . }}-cloud-config
+            secretName: {{ $configSecret | quote }}
+            {{- if not .Values.cloudConfig }}
+            items:
+              - {key: {{ .Values.cloudConfigSecret.key | default "cloud.conf" | quote }}, path: cloud.conf}
+            {{- end }}
         {{- end }}
         {{- if $certManager }}
         - name: tls
           secret:
             secretName: {{ include "lameduck.name" . }}-webhook-issued
+        {{- end }}
+        {{- with .Values.controller.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 {{- if .Values.cloudConfig }}
 ---
