@@ -3,6 +3,7 @@
 package servicecontroller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -29,12 +30,16 @@ import (
 
 // Config is what a Controller works with.
 type Config struct {
-	Options  Options
-	Client   kubernetes.Interface
-	Recorder record.EventRecorder
+	Options Options
+	Client  kubernetes.Interface
+	// UrgentClient, if set, has a rate limit of its own. Verdicts and webhooks use
+	// it, so that no drain waits behind a flood of Services.
+	UrgentClient kubernetes.Interface
+	Recorder     record.EventRecorder
 	// Provider is nil for drain-only mode.
 	Provider providers.Provider
-	// Informers is started by the caller, after New.
+	// Informers is started by the caller, after New. Its Nodes, Services and
+	// EndpointSlices are cut down to what the controller reads.
 	Informers informers.SharedInformerFactory
 }
 
@@ -56,6 +61,12 @@ type Controller struct {
 
 // New registers with the informers, and writes nothing.
 func New(config Config) (*Controller, error) {
+	if config.UrgentClient == nil {
+		config.UrgentClient = config.Client
+	}
+	if err := slimCaches(config.Informers); err != nil {
+		return nil, err
+	}
 	options, core := config.Options, config.Informers.Core().V1()
 	slices := config.Informers.Discovery().V1().EndpointSlices().TypedInformer()
 	c := &Controller{config: config, synced: []cache.InformerSynced{
@@ -66,7 +77,7 @@ func New(config Config) (*Controller, error) {
 		return nil, err
 	}
 	if options.HoldPodTemplate != "" {
-		if c.holdPods, err = holdpod.New(config.Client, config.Recorder, parseName(options.HoldPodTemplate)); err != nil {
+		if c.holdPods, err = holdpod.New(config.UrgentClient, config.Recorder, parseName(options.HoldPodTemplate)); err != nil {
 			return nil, err
 		}
 		c.synced = append(c.synced, c.holdPods.HasSynced)
@@ -79,18 +90,20 @@ func New(config Config) (*Controller, error) {
 	}
 	c.drainer, err = drain.New(drain.Config{
 		Client: config.Client, Informers: config.Informers, Endpoints: index, Recorder: config.Recorder, Provider: config.Provider,
-		Pods:               c.pods,
-		DrainOnly:          options.foreign(),
-		Settings:           plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
-		ProbePort:          options.Probe.Port,
-		RelayList:          parseName(options.RelayConfigMap),
-		WantsProxyProtocol: config.wantsProxyProtocol,
-		AwaitPodNetwork:    options.AwaitPodNetwork,
-		Signals:            options.signals(),
-		DelayAutoscaler:    options.DelayAutoscaler,
-		HoldPods:           c.holdPods,
-		Workers:            options.Workers,
-		HealthChanged:      func(owner providers.Owner) { c.reconciler.Enqueue(owner) },
+		Pods:            c.pods,
+		UrgentClient:    config.UrgentClient,
+		DrainOnly:       options.foreign(),
+		Settings:        plan.Settings{FloorPercent: options.FloorPercent, DrainTimeout: options.DrainTimeout},
+		ProbePort:       options.Probe.Port,
+		RelayList:       parseName(options.RelayConfigMap),
+		Wishes:          config.wishes,
+		AwaitPodNetwork: options.AwaitPodNetwork,
+		Signals:         options.signals(),
+		DelayAutoscaler: options.DelayAutoscaler,
+		HoldPods:        c.holdPods,
+		Workers:         options.Workers,
+		TargetWorkers:   cmp.Or(options.TargetWorkers, options.Workers),
+		HealthChanged:   func(owner providers.Owner) { c.reconciler.HealthChanged(owner) },
 	})
 	if err != nil {
 		return nil, err
@@ -103,8 +116,8 @@ func New(config Config) (*Controller, error) {
 		}
 	}
 	c.webhooks = admission.Webhooks{
-		Client: config.Client, Services: core.Services().Lister(), Endpoints: index, Balances: c.drainer.Balances,
-		HoldPods: c.holdPods, Signals: options.signals(), DrainTimeout: options.DrainTimeout,
+		Client: config.UrgentClient, Services: core.Services().Lister(), Endpoints: index, Balances: c.drainer.Balances,
+		HoldPods: c.holdPods, Signals: options.signals(), DrainTimeout: config.drainTimeout,
 		Rollouts: config.balancers(), Pods: c.pods,
 	}
 	if config.Provider == nil {

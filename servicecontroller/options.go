@@ -46,17 +46,19 @@ type Options struct {
 
 	// Workers is how many Services are worked on at once. Its flag is the
 	// manager's own --concurrent-service-syncs.
-	Workers int
+	Workers       int
+	TargetWorkers int
 }
 
 // DefaultOptions returns the settings that hold when no flag is given.
 func DefaultOptions() Options {
 	return Options{
-		Probe:        healthprobe.Probe{Port: healthprobe.DefaultPort, Path: healthprobe.DefaultPath},
-		DrainTimeout: 90 * time.Second,
-		FloorPercent: 50,
-		RepairPeriod: 5 * time.Minute,
-		Workers:      10,
+		Probe:         healthprobe.Probe{Port: healthprobe.DefaultPort, Path: healthprobe.DefaultPath},
+		DrainTimeout:  90 * time.Second,
+		FloorPercent:  50,
+		RepairPeriod:  5 * time.Minute,
+		Workers:       10,
+		TargetWorkers: 50,
 
 		DelayAutoscaler: true,
 		// Private GKE clusters let the control plane reach pods on this port.
@@ -87,7 +89,10 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.DrainTaints, "drain-taints", o.DrainTaints, "Keys of further taints that count as a cordon.")
 	flags.StringSliceVar(&o.DrainLabels, "drain-labels", o.DrainLabels, "Further labels that count as a cordon, each as key or key=value.")
 	flags.DurationVar(&o.RepairPeriod, "repair-period", o.RepairPeriod,
-		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone.")
+		"How often each balancer is checked for drift, and the cloud for balancers whose Service has gone. Many balancers stretch it, to spare the cloud's budget.")
+
+	flags.IntVar(&o.TargetWorkers, "concurrent-target-syncs", o.TargetWorkers,
+		"How many balancers have their targets changed at once. 0 is as many as --concurrent-service-syncs.")
 
 	flags.BoolVar(&o.AwaitPodNetwork, "await-pod-network", o.AwaitPodNetwork, "Add a node to balancers only once its pod network is ready.")
 	flags.StringVar(&o.RelayConfigMap, "relay-configmap", o.RelayConfigMap,
@@ -135,6 +140,7 @@ func (o *Options) Validate() error {
 	check(o.FloorPercent >= 0 && o.FloorPercent <= 100, "floor-percent", fmt.Sprint(o.FloorPercent), "give a number from 0 to 100")
 	check(o.RepairPeriod >= time.Second, "repair-period", o.RepairPeriod.String(), "give at least 1s")
 	check(o.Workers >= 1, "concurrent-service-syncs", fmt.Sprint(o.Workers), "give at least 1")
+	check(o.TargetWorkers >= 0, "concurrent-target-syncs", fmt.Sprint(o.TargetWorkers), "give 0 or more")
 	for _, named := range [][2]string{{"hold-pod-template", o.HoldPodTemplate}, {"webhook-service", o.WebhookService}, {"relay-configmap", o.RelayConfigMap}} {
 		name := parseName(named[1])
 		check(named[1] == "" || len(validation.IsDNS1123Label(name.Namespace))+len(validation.IsDNS1123Label(name.Name)) == 0,

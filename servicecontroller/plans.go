@@ -1,9 +1,15 @@
 package servicecontroller
 
 import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/drain"
@@ -39,14 +45,40 @@ func (c Config) balancers() rollout.Balancers {
 	}
 }
 
-// proxyProtocolAnnotation says, in drain-only mode, that a Service's balancer sends PROXY headers.
-const proxyProtocolAnnotation = "lameduck.dev/proxy-protocol"
-
-func (c Config) wantsProxyProtocol(service *corev1.Service) bool {
+func (c Config) wishes(service *corev1.Service) (wishes drain.Wishes, accepted bool) {
 	if c.Provider == nil {
-		wants, _ := providers.ParseBool(service.Annotations[proxyProtocolAnnotation]) // Anything unclear is a no.
-		return wants
+		wishes.ProxyProtocol, _ = annotation.ProxyProtocol.Of(service.Annotations)
+		return wishes, true
 	}
-	plan, _ := providers.PlanFor(c.Provider, service, c.Options.defaults()) // A refused plan wants nothing.
-	return plan.ProxyProtocol
+	if percent, found := annotation.FloorPercent.Of(service.Annotations); found {
+		wishes.FloorPercent = new(int(percent))
+	}
+	wishes.DrainTimeout = c.drainTimeout(service)
+	plan, err := providers.PlanFor(c.Provider, service, c.Options.defaults())
+	wishes.NodeSelector, wishes.ProxyProtocol = plan.NodeSelector, plan.ProxyProtocol
+	if err != nil {
+		wishes.NodeSelector = c.salvageSelector(service)
+	}
+	return wishes, err == nil
+}
+
+// salvageSelector has each annotation of a refused Service planned alone, so
+// that a mistake in another does not put every node behind its balancer.
+func (c Config) salvageSelector(service *corev1.Service) string {
+	var selectors []string
+	for _, name := range slices.Sorted(maps.Keys(service.Annotations)) {
+		alone := *plainService
+		alone.Annotations = map[string]string{name: service.Annotations[name]}
+		if plan, _ := providers.PlanFor(c.Provider, &alone, c.Options.defaults()); plan.NodeSelector != "" {
+			selectors = append(selectors, plan.NodeSelector)
+		}
+	}
+	return strings.Join(selectors, ",")
+}
+
+func (c Config) drainTimeout(service *corev1.Service) time.Duration {
+	if timeout, found := annotation.DrainTimeout.Of(service.Annotations); found && c.Provider != nil {
+		return timeout
+	}
+	return c.Options.DrainTimeout
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
@@ -147,12 +149,17 @@ func (m *manager) initCloud(completed *config.CompletedConfig) cloudprovider.Int
 
 func (m *manager) newController(_ app.ControllerInitContext, completed *config.CompletedConfig, _ cloudprovider.Interface) app.InitFunc {
 	return func(ctx context.Context, _ genericapp.ControllerContext) (controller.Interface, bool, error) {
+		urgent, err := kubernetes.NewForConfig(rest.AddUserAgent(rest.CopyConfig(completed.Kubeconfig), "drains"))
+		if err != nil {
+			return nil, false, err
+		}
 		services, err := servicecontroller.New(servicecontroller.Config{
-			Options:   m.options,
-			Client:    completed.Client,
-			Recorder:  completed.EventRecorder,
-			Provider:  m.cloud.provider,
-			Informers: completed.SharedInformers,
+			Options:      m.options,
+			Client:       completed.Client,
+			UrgentClient: urgent,
+			Recorder:     completed.EventRecorder,
+			Provider:     m.cloud.provider,
+			Informers:    completed.SharedInformers,
 		})
 		if err != nil {
 			return nil, false, err

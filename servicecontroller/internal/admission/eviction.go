@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -45,11 +46,10 @@ func (w *Webhooks) reviewEviction(ctx context.Context, request *admissionv1.Admi
 		return nil, err
 	}
 
-	now, deadline := time.Now(), holdDeadline(node, pod, w.DrainTimeout)
-	if !isReady(node) || isDrained(node) || !now.Before(deadline) {
+	if !isReady(node) || isDrained(node) {
 		return nil, nil
 	}
-	awaited, err := w.awaited(ctx, node, pod, now)
+	awaited, deadline, err := w.awaited(ctx, node, pod, time.Now())
 	if awaited == "" {
 		return nil, err
 	}
@@ -92,17 +92,27 @@ func (w *Webhooks) recordEviction(ctx context.Context, name string) (node *corev
 	return node, nil
 }
 
-// awaited names the balancers that the pod must outlast, or none.
-func (w *Webhooks) awaited(ctx context.Context, node *corev1.Node, pod *corev1.Pod, now time.Time) (string, error) {
-	if w.HoldPods != nil && w.HoldPods.Is(pod) {
-		return "the load balancers", nil
+// awaited names the balancers that the pod must outlast, or none, and until when at most.
+func (w *Webhooks) awaited(ctx context.Context, node *corev1.Node, pod *corev1.Pod, now time.Time) (string, time.Time, error) {
+	isHoldPod, namespace := w.HoldPods != nil && w.HoldPods.Is(pod), pod.Namespace
+	if isHoldPod {
+		namespace = metav1.NamespaceAll
 	}
-	services, err := w.Services.Services(pod.Namespace).List(labels.Everything())
+	services, err := w.Services.Services(namespace).List(labels.Everything())
 	if err != nil {
-		return "", err
+		return "", time.Time{}, err
 	}
+	services = slices.DeleteFunc(services, func(s *corev1.Service) bool { return !w.Balances(s) })
+	// The longest wait comes first.
+	slices.SortFunc(services, func(a, b *corev1.Service) int { return cmp.Compare(w.DrainTimeout(b), w.DrainTimeout(a)) })
+
 	for _, service := range services {
-		if !endpoints.IsLocal(service) || !w.Balances(service) {
+		deadline := holdDeadline(node, pod, w.DrainTimeout(service))
+		if !now.Before(deadline) {
+			break
+		} else if isHoldPod {
+			return "the load balancers", deadline, nil
+		} else if !endpoints.IsLocal(service) {
 			continue
 		}
 		local := localService{service: service, ready: w.Endpoints.Ready(service.Namespace, service.Name)}
@@ -110,13 +120,13 @@ func (w *Webhooks) awaited(ctx context.Context, node *corev1.Node, pod *corev1.P
 			continue
 		}
 		if local.hasOtherPods, err = w.hasOtherPods(ctx, local, pod); err != nil {
-			return "", err
+			return "", time.Time{}, err
 		}
 		if local.needs(node, pod, now) {
-			return "the load balancer of Service " + service.Namespace + "/" + service.Name, nil
+			return "the load balancer of Service " + service.Namespace + "/" + service.Name, deadline, nil
 		}
 	}
-	return "", nil
+	return "", time.Time{}, nil
 }
 
 // hasOtherPods asks the API server only if the endpoints show none, as they do

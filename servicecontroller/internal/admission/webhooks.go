@@ -39,9 +39,10 @@ type Webhooks struct {
 	// Balances reports whether nodes are drained from the Service's balancer.
 	Balances func(*corev1.Service) bool
 	// HoldPods is nil if there are to be none.
-	HoldPods     *holdpod.Pods
-	Signals      []healthprobe.Signal
-	DrainTimeout time.Duration
+	HoldPods *holdpod.Pods
+	Signals  []healthprobe.Signal
+	// DrainTimeout returns how long the Service's balancer may hold a node.
+	DrainTimeout func(*corev1.Service) time.Duration
 	Rollouts     rollout.Balancers
 	Pods         *rollout.Pods
 }

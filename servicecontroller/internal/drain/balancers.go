@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -11,63 +10,80 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
 
+	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/claim"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/work"
 )
 
-const (
-	fastestPoll = time.Second
-	slowestPoll = 30 * time.Second
-	callTimeout = time.Minute
-)
+const callTimeout = time.Minute
 
 // balancers holds what was last seen of each balancer and what it should be,
 // and makes the cloud calls that close the gap.
 type balancers struct {
 	config                    Config
 	replan                    func()
-	observeQueue, targetQueue workqueue.TypedRateLimitingInterface[providers.Owner]
+	observeQueue, targetQueue work.LanedQueue[providers.Owner]
+	selections                selections
 
 	mu      sync.Mutex
 	tracked map[providers.Owner]*balancer
+	// builtEarly holds the balancers that were built before a pass knew their Services.
+	builtEarly map[providers.Owner]bool
+	roster     roster
+	// targets describes each slot's machine as of the last pass.
+	targets []providers.Target
+	// restInterval is the cloud's, as last stated.
+	restInterval time.Duration
 }
 
 type balancer struct {
 	service *corev1.Service
-	// seen is nil until the cloud has answered, and while missing is set.
+	wishes  Wishes
+	// newborn says that the Service had no address when it was first seen.
+	newborn bool
+
+	// seen is nil until the cloud has answered, and while missing is set. Its
+	// targets are kept in states.
 	seen    *providers.Observation
+	states  plan.States
 	seenAt  time.Time
 	missing bool
+	// askedAt is when a reading was last tried or ordered.
+	askedAt time.Time
 	// unreadable says that the latest reading failed, so that seen may be long out of date.
 	unreadable bool
-	// dismissed are the targets that were told to drain since that answer.
-	dismissed map[providers.Instance]bool
 
-	// The rest is from the last pass.
-	targets   []providers.Target
+	// decided says that wanted and the rest come from a pass that knew seen.
+	decided   bool
+	wanted    plan.Membership
 	endpoints map[string]plan.Endpoints
 	health    Health
 	// stirredAt is when something happened that may change a target's health.
 	stirredAt time.Time
+
+	// told is what the cloud last accepted, and changedAt when a target last came or went.
+	told      plan.Places
+	changedAt time.Time
+	// removing says that a target is to go and the cloud has not been asked yet.
+	removing bool
 }
 
 func newBalancers(config Config, replan func()) *balancers {
 	return &balancers{
-		config: config, replan: replan, tracked: map[providers.Owner]*balancer{},
-		observeQueue: work.NewQueue[providers.Owner]("target_health", fastestPoll, slowestPoll),
-		targetQueue:  work.NewQueue[providers.Owner]("targets", 500*time.Millisecond, time.Minute),
+		config: config, replan: replan, tracked: map[providers.Owner]*balancer{}, builtEarly: map[providers.Owner]bool{},
+		observeQueue: work.NewLanedQueue[providers.Owner]("target_health", fastestPoll, slowestPoll),
+		targetQueue:  work.NewLanedQueue[providers.Owner]("targets", 500*time.Millisecond, time.Minute),
 	}
 }
 
 func (t *balancers) run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { work.Run(ctx, t.observeQueue, t.config.Workers, t.observe) })
-	running.Go(func() { work.Run(ctx, t.targetQueue, t.config.Workers, t.setTargets) })
+	running.Go(func() { work.Run(ctx, t.targetQueue, t.config.TargetWorkers, t.setTargets) })
+	running.Go(func() { t.pollAtRest(ctx) })
 	running.Wait()
 }
 
@@ -90,85 +106,108 @@ func (t *balancers) describe(node *corev1.Node, described *plan.Node) {
 // complete has nothing to add to what the cloud said.
 func (t *balancers) complete(*plan.Input) time.Time { return time.Time{} }
 
-// snapshot makes services the ones that are tracked, and returns their balancers.
-func (t *balancers) snapshot(services []*corev1.Service) []plan.Balancer {
+// snapshot makes services the ones that are tracked, and adds their balancers.
+func (t *balancers) snapshot(in *plan.Input, nodes []*corev1.Node, services []*corev1.Service) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.track(services)
+	in.Machines = t.roster.enrol(in.Nodes, t.inUse)
+	t.selections.startPass(nodes, in)
+
+	for _, b := range t.tracked {
+		planned := balancerOf(b.service, t.config.ProbePort)
+		if b.seen != nil && len(planned.NodePorts)+len(planned.Addresses) > 0 {
+			b.fill(&planned)
+		} else if b.missing || b.newborn && b.seen == nil || len(b.service.Status.LoadBalancer.Ingress) == 0 {
+			// One that has not been read yet matters only if it may have clients.
+			continue
+		}
+		planned.Selected = t.selections.of(b.wishes.NodeSelector)
+		planned.FloorPercent, planned.DrainTimeout = b.wishes.FloorPercent, b.wishes.DrainTimeout
+		in.Balancers = append(in.Balancers, planned)
+	}
+}
+
+func (t *balancers) track(services []*corev1.Service) {
 	before := t.tracked
 	t.tracked = make(map[providers.Owner]*balancer, len(services))
-	var snapshot []plan.Balancer
 	for _, service := range services {
 		owner := providers.OwnerOf(service)
 		b := before[owner]
 		if b == nil {
-			b = &balancer{stirredAt: time.Now(), dismissed: map[providers.Instance]bool{}}
-			t.observeQueue.Add(owner)
+			b = &balancer{stirredAt: time.Now(), askedAt: time.Now(), newborn: len(service.Status.LoadBalancer.Ingress) == 0}
+			// A new one is read once it has been built.
+			if !b.newborn || t.builtEarly[owner] {
+				t.observeQueue.Hurry(owner, 0)
+			}
+			delete(t.builtEarly, owner)
+		}
+		if b.service != service {
+			if wishes, accepted := t.config.Wishes(service); accepted || b.service == nil {
+				b.wishes = wishes
+			}
 		}
 		b.service, t.tracked[owner] = service, b
-
-		planned := balancerOf(service, t.config.ProbePort)
-		nodePorts := planned.NodePorts
-		if b.seen != nil && len(nodePorts)+len(planned.Addresses) > 0 {
-			planned.Observation, planned.ObservedAt, planned.Dismissed = *b.seen, b.seenAt, maps.Clone(b.dismissed)
-			if len(planned.NodePorts) == 0 {
-				// A passthrough balancer knows none, but verdicts know it by them.
-				planned.NodePorts = nodePorts
-			}
-			if b.unreadable {
-				planned.Targets = b.presumedTargets()
-			}
-		} else if b.missing || len(service.Status.LoadBalancer.Ingress) == 0 {
-			// One that has not been read yet matters only if it may have clients.
-			continue
-		}
-		snapshot = append(snapshot, planned)
 	}
-	return snapshot
+}
+
+func (t *balancers) inUse(slot plan.Slot) bool {
+	for _, b := range t.tracked {
+		if b.states.At(slot).Health() != "" || b.wanted.Places.At(slot) != plan.Out {
+			return true
+		}
+	}
+	return false
+}
+
+// fill adds what the cloud said.
+func (b *balancer) fill(planned *plan.Balancer) {
+	seen := b.seen
+	planned.ProbePort, planned.Zonal, planned.ResetsOnFailedProbe = seen.ProbePort, seen.Zonal, seen.ResetsOnFailedProbe
+	planned.Capacity, planned.Timing = seen.Capacity, seen.Timing
+	planned.States, planned.ObservedAt, planned.Last = b.states, b.seenAt, b.wanted
+	// A passthrough balancer knows none, but verdicts know it by them.
+	if len(seen.NodePorts) > 0 {
+		planned.NodePorts = seen.NodePorts
+	}
+	if b.unreadable {
+		planned.States = presumeJoined(b.states, b.wanted.Places)
+	}
 }
 
 // set takes a pass's result, and queues the calls that it needs.
 func (t *balancers) set(in plan.Input, result plan.Result) {
-	verdictsChanged := slices.ContainsFunc(in.Nodes, func(node plan.Node) bool {
-		return !reflect.DeepEqual(node.Last.Verdict, result.Nodes[node.Name].Verdict)
+	drainsChanged := slices.ContainsFunc(in.Nodes, func(node plan.Node) bool {
+		last, next := node.Last, result.Nodes[node.Name]
+		return node.Rank != healthprobe.RankNone && (last.Reason != next.Reason || !reflect.DeepEqual(last.Verdict, next.Verdict))
 	})
+	targets := targetsBySlot(in)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, planned := range in.Balancers {
-		targets, decided := result.Targets[planned.Owner]
+	moved := movedSlots(t.targets, targets)
+	t.targets = targets
+
+	for i := range in.Balancers {
+		planned := &in.Balancers[i]
+		wanted, decided := result.Balancers[planned.Owner]
 		b := t.tracked[planned.Owner]
 		if !decided || b.missing {
 			continue
 		}
-		retarget := !reflect.DeepEqual(b.targets, targets)
+		was, first := b.wanted, !b.decided
+		b.wanted, b.decided = wanted, true
+		retarget := first || !was.Places.Equal(wanted.Places) ||
+			slices.ContainsFunc(moved, func(slot plan.Slot) bool { return wanted.Places.At(slot) != plan.Out })
 		if retarget {
-			t.targetQueue.Add(planned.Owner)
+			b.states = dismiss(b.states, wanted.Places)
+			t.queueTargets(planned.Owner, b)
 		}
-		if retarget || verdictsChanged || !maps.Equal(b.endpoints, planned.Endpoints) {
+		if wanted.Unsettled && (!was.Unsettled || retarget || drainsChanged || !maps.Equal(b.endpoints, planned.Endpoints)) {
 			b.stirredAt = time.Now()
 			t.observeQueue.AddAfter(planned.Owner, fastestPoll)
 		}
-		b.targets, b.endpoints = targets, planned.Endpoints
-		b.noteDismissals()
-		t.setHealth(planned.Owner, b, summarize(planned, targets))
-	}
-}
-
-// presumedTargets adds those that were set since the last reading. Without them
-// a node that takes traffic would count as drained at once.
-func (b *balancer) presumedTargets() map[providers.Instance]providers.Health {
-	presumed := map[providers.Instance]providers.Health{}
-	for _, target := range b.targets {
-		presumed[target.Instance] = providers.Pending
-	}
-	maps.Copy(presumed, b.seen.Targets)
-	return presumed
-}
-
-func (b *balancer) noteDismissals() {
-	for _, target := range b.targets {
-		if target.Draining {
-			b.dismissed[target.Instance] = true
-		}
+		b.endpoints = planned.Endpoints
+		t.setHealth(planned.Owner, b, summarize(planned, wanted))
 	}
 }
 
@@ -179,14 +218,7 @@ func (t *balancers) setHealth(owner providers.Owner, b *balancer, health Health)
 	}
 }
 
-func (t *balancers) health(owner providers.Owner) Health {
-	if b, tracked := t.get(owner); tracked {
-		return b.health
-	}
-	return HealthUnknown
-}
-
-// get returns a copy.
+// get returns a copy, which is zero if the owner is not tracked.
 func (t *balancers) get(owner providers.Owner) (balancer, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -194,79 +226,4 @@ func (t *balancers) get(owner providers.Owner) (balancer, bool) {
 		return *b, true
 	}
 	return balancer{}, false
-}
-
-func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
-	if _, tracked := t.get(owner); !tracked {
-		t.observeQueue.Forget(owner)
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	askedAt := time.Now()
-	seen, err := t.config.Provider.Observe(ctx, owner)
-	if err != nil && !errors.Is(err, providers.ErrNotFound) {
-		// Planning goes on from the last reading, since probes need no cloud API.
-		klog.FromContext(ctx).Error(err, "Cannot read the targets' health", "service", owner)
-		t.observeQueue.AddRateLimited(owner)
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if b := t.tracked[owner]; b != nil {
-			b.unreadable = true
-		}
-		return
-	}
-	t.observeQueue.Forget(owner)
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	b := t.tracked[owner]
-	if b == nil {
-		return
-	}
-	before := b.seen
-	wasMissing := b.missing
-	b.seen, b.seenAt, b.missing, b.unreadable = &seen, askedAt, err != nil, false
-	if b.missing {
-		b.seen, b.targets = nil, nil
-		t.setHealth(owner, b, HealthMissing)
-	}
-	dismissed := len(b.dismissed)
-	clear(b.dismissed)
-	b.noteDismissals()
-	if dismissed != len(b.dismissed) || wasMissing != b.missing || !reflect.DeepEqual(before, b.seen) {
-		b.stirredAt = askedAt
-	}
-	// The planner also acts on a reading that should have changed and has not.
-	if time.Since(b.stirredAt) < seen.Timing.Detect+t.config.Settings.DrainTimeout || b.stirredAt.Equal(askedAt) {
-		t.replan()
-	}
-	// Offering the same targets again is free, and mends a change made by hand.
-	if b.targets != nil && t.targetQueue.NumRequeues(owner) == 0 {
-		t.targetQueue.Add(owner)
-	}
-	t.observeQueue.AddAfter(owner, pollInterval(time.Since(b.stirredAt)))
-}
-
-// pollInterval grows with the time since anything happened, so that a drain is
-// followed closely and a quiet balancer costs few reads.
-func pollInterval(quiet time.Duration) time.Duration {
-	return min(max(quiet/8, fastestPoll), slowestPoll)
-}
-
-func (t *balancers) setTargets(ctx context.Context, owner providers.Owner) {
-	b, tracked := t.get(owner)
-	if !tracked || b.targets == nil {
-		t.targetQueue.Forget(owner)
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	err := t.config.Provider.SetTargets(ctx, owner, slices.Clone(b.targets))
-	if err == nil || errors.Is(err, providers.ErrNotFound) || errors.Is(ctx.Err(), context.Canceled) {
-		t.targetQueue.Forget(owner)
-		return
-	}
-	t.config.Recorder.Eventf(b.service, corev1.EventTypeWarning, "UpdateLoadBalancerFailed", "Cannot set the targets: %v", err)
-	t.targetQueue.AddRateLimited(owner)
 }

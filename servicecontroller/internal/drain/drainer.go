@@ -29,11 +29,12 @@ import (
 
 // Config is what a Drainer works with.
 type Config struct {
-	Client    kubernetes.Interface
-	Informers informers.SharedInformerFactory
-	Endpoints endpoints.Index
-	Pods      *rollout.Pods
-	Recorder  record.EventRecorder
+	// UrgentClient writes verdicts, so that they wait in no other write's rate limit.
+	Client, UrgentClient kubernetes.Interface
+	Informers            informers.SharedInformerFactory
+	Endpoints            endpoints.Index
+	Pods                 *rollout.Pods
+	Recorder             record.EventRecorder
 	// Provider is nil in drain-only mode, where DrainOnly applies.
 	Provider  providers.Provider
 	DrainOnly ForeignSettings
@@ -42,8 +43,8 @@ type Config struct {
 	ProbePort int32
 	// RelayList names the agents' ConfigMap of ports to relay, if there is one.
 	RelayList types.NamespacedName
-	// WantsProxyProtocol reports whether the Service's balancer is to send PROXY headers.
-	WantsProxyProtocol func(*corev1.Service) bool
+	// Wishes reads a Service. If it is not accepted, what it asked before stands.
+	Wishes func(*corev1.Service) (wishes Wishes, accepted bool)
 	// AwaitPodNetwork keeps a node from joining until its pod network is ready.
 	AwaitPodNetwork bool
 	// Signals are the operator's own signs of a departure.
@@ -52,7 +53,8 @@ type Config struct {
 	DelayAutoscaler bool
 	// HoldPods is nil if there are to be none.
 	HoldPods *holdpod.Pods
-	Workers  int
+	// TargetWorkers is how many balancers are given their targets at once.
+	Workers, TargetWorkers int
 	// HealthChanged is called when Health has a new answer for the owner.
 	HealthChanged func(providers.Owner)
 }
@@ -63,9 +65,9 @@ type fleet interface {
 	balances(*corev1.Service) bool
 	// describe fills in how the node is a target, if it is one.
 	describe(*corev1.Node, *plan.Node)
-	// snapshot returns the balancers of the Services. complete finishes them
-	// once the rest of the input is known, and says when that goes out of date.
-	snapshot([]*corev1.Service) []plan.Balancer
+	// snapshot gives in.Nodes, which are the nodes, their slots and adds the Services' balancers.
+	// complete finishes them once the rest of the input is known, and says when that goes out of date.
+	snapshot(in *plan.Input, nodes []*corev1.Node, services []*corev1.Service)
 	complete(*plan.Input) (stale time.Time)
 	set(plan.Input, plan.Result)
 	run(context.Context)
@@ -81,23 +83,25 @@ type Drainer struct {
 	// cloud is the fleet, except in drain-only mode.
 	cloud    *balancers
 	outcomes *outcomes
-	// wake asks for a pass, and planned tells of one.
-	wake, planned chan struct{}
+	readings map[types.UID]*reading
+	// wake asks for a pass now, stir for one soon, and planned tells of one.
+	wake, stir, planned chan struct{}
 }
 
 // New registers with the informers, which must not have started yet.
 func New(config Config) (*Drainer, error) {
 	core := config.Informers.Core().V1()
 	d := &Drainer{
-		config:    config,
-		services:  core.Services().Lister(),
-		nodes:     core.Nodes().Lister(),
-		endpoints: &endpointReader{client: config.Client, index: config.Endpoints},
-		wake:      make(chan struct{}, 1),
-		planned:   make(chan struct{}, 1),
+		config:   config,
+		services: core.Services().Lister(),
+		nodes:    core.Nodes().Lister(),
+		stir:     make(chan struct{}, 1),
+		wake:     make(chan struct{}, 1),
+		planned:  make(chan struct{}, 1),
 	}
+	d.endpoints = newEndpointReader(config, d.replan)
 	if config.Provider != nil {
-		d.cloud = newBalancers(config, d.replan)
+		d.cloud = newBalancers(config, d.replanSoon)
 		d.fleet = d.cloud
 	} else {
 		d.fleet = &foreignBalancers{settings: config.DrainOnly, probePort: config.ProbePort}
@@ -116,39 +120,43 @@ func (d *Drainer) Run(ctx context.Context) {
 		workers.Go(func() { d.keepRelayList(ctx) })
 	}
 
-	for {
-		var recheck <-chan time.Time
-		if at := d.pass(ctx); !at.IsZero() {
-			recheck = time.After(time.Until(at))
-		}
+	workers.Go(func() { d.endpoints.run(ctx, d.config.Workers) })
+
+	for ctx.Err() == nil {
+		start := time.Now()
+		recheck := d.pass(ctx)
 		nudge(d.planned)
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.wake:
-		case <-recheck:
-		}
+		d.await(ctx, recheck, time.Now().Add(restFactor*time.Since(start)))
 	}
 }
 
-// Refresh reads the owner's balancer again, after Ensure may have changed it.
-func (d *Drainer) Refresh(owner providers.Owner) { d.cloud.observeQueue.Add(owner) }
+// restFactor keeps the passes that nothing urgent asks for within a tenth of a core.
+const restFactor = 9
 
-// Health returns how the owner's targets last stood.
-func (d *Drainer) Health(owner providers.Owner) Health { return d.cloud.health(owner) }
-
-// Observation returns the owner's balancer as it was last read, if it has been.
-func (d *Drainer) Observation(owner providers.Owner) (providers.Observation, bool) {
-	if b, _ := d.cloud.get(owner); b.seen != nil {
-		return *b.seen, true
+// await returns when the next pass is due. One that is merely stirred waits until rested.
+func (d *Drainer) await(ctx context.Context, due, rested time.Time) {
+	for {
+		var timer <-chan time.Time
+		if !due.IsZero() {
+			timer = time.After(time.Until(due))
+		}
+		select {
+		case <-d.stir:
+			due = earlier(due, rested)
+			continue
+		case <-ctx.Done():
+		case <-d.wake:
+		case <-timer:
+		}
+		return
 	}
-	return providers.Observation{}, false
 }
 
 // Balances reports whether nodes are drained from the Service's balancer.
 func (d *Drainer) Balances(service *corev1.Service) bool { return d.fleet.balances(service) }
 
-func (d *Drainer) replan() { nudge(d.wake) }
+func (d *Drainer) replan()     { nudge(d.wake) }
+func (d *Drainer) replanSoon() { nudge(d.stir) }
 
 func nudge(signal chan<- struct{}) {
 	select {
@@ -166,16 +174,16 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 		return time.Now().Add(time.Second)
 	}
 
-	in := plan.Input{Settings: d.config.Settings}
+	in := plan.Input{Settings: d.config.Settings, Nodes: d.readNodes(ctx, nodes)}
 	in.Settings.ProbePort = d.config.ProbePort
-	leaving := map[string]bool{}
-	for _, node := range nodes {
-		planned := d.readNode(ctx, node)
-		in.Nodes = append(in.Nodes, planned)
-		leaving[node.Name] = planned.Rank != healthprobe.RankNone
+	leaving := map[string]*plan.Node{}
+	for i := range in.Nodes {
+		if node := &in.Nodes[i]; node.Rank != healthprobe.RankNone {
+			leaving[node.Name] = node
+		}
 	}
-	in.Balancers = d.fleet.snapshot(slices.DeleteFunc(services, func(s *corev1.Service) bool { return !d.Balances(s) }))
-	d.endpoints.fill(ctx, in.Balancers, leaving)
+	d.fleet.snapshot(&in, nodes, slices.DeleteFunc(services, func(s *corev1.Service) bool { return !d.Balances(s) }))
+	d.endpoints.fill(in.Balancers, leaving)
 	d.fillPods(in.Balancers)
 	// Whole milliseconds in UTC survive being stored in a verdict.
 	in.Now = time.Now().UTC().Truncate(time.Millisecond)
@@ -187,7 +195,7 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 	for i, node := range nodes {
 		outcome := result.Nodes[node.Name]
 		decisions[node.UID] = decision{Outcome: outcome, rank: in.Nodes[i].Rank}
-		if leaving[node.Name] {
+		if leaving[node.Name] != nil {
 			holds[node.Name] = outcome.Hold
 		}
 	}
@@ -202,6 +210,9 @@ func (d *Drainer) pass(ctx context.Context) (recheck time.Time) {
 func (d *Drainer) fillPods(balancers []plan.Balancer) {
 	for i := range balancers {
 		b := &balancers[i]
+		if !b.Local {
+			continue
+		}
 		if service, err := d.services.Services(b.Owner.Namespace).Get(b.Owner.Name); err == nil {
 			b.Pods = d.config.Pods.Of(service, "")
 		}

@@ -50,14 +50,17 @@ func (s ForeignSettings) Timing() providers.Timing {
 type foreignBalancers struct {
 	settings  ForeignSettings
 	probePort int32
-	// admittedBy holds, for each node that should pass a balancer's probe, when
-	// that balancer will have noticed. It is nil before the first pass.
-	admittedBy map[membership]time.Time
+	roster    roster
+	// admissions is from the last pass.
+	admissions map[providers.Owner]admission
 }
 
-type membership struct {
-	owner providers.Owner
-	node  string
+// admission follows nodes into one balancer.
+type admission struct {
+	// passing is Active for the nodes that should pass its probe.
+	passing plan.Places
+	// by holds when it will have noticed those that are new.
+	by map[plan.Slot]time.Time
 }
 
 func (f *foreignBalancers) balances(service *corev1.Service) bool { return HasForeignBalancer(service) }
@@ -77,78 +80,74 @@ func (f *foreignBalancers) describe(node *corev1.Node, described *plan.Node) {
 	}
 }
 
-func (f *foreignBalancers) snapshot(services []*corev1.Service) []plan.Balancer {
-	balancers := make([]plan.Balancer, len(services))
-	for i, service := range services {
+func (f *foreignBalancers) snapshot(in *plan.Input, _ []*corev1.Node, services []*corev1.Service) {
+	in.Machines = f.roster.enrol(in.Nodes, func(plan.Slot) bool { return false })
+	for _, service := range services {
 		b := balancerOf(service, f.probePort)
 		b.Zonal, b.Timing = true, f.settings.Timing()
-		balancers[i] = b
+		in.Balancers = append(in.Balancers, b)
 	}
-	return balancers
 }
 
 func (f *foreignBalancers) complete(in *plan.Input) (stale time.Time) {
-	known := map[providers.Owner]bool{}
-	for member := range f.admittedBy {
-		known[member.owner] = true
-	}
-	before := f.admittedBy
-	f.admittedBy = map[membership]time.Time{}
-
 	for _, node := range in.Nodes {
 		if verdict := node.Last.Verdict; verdict != nil && in.Now.Before(verdict.ObeyedBy.Add(reportLag)) {
 			stale = earlier(stale, verdict.ObeyedBy.Add(reportLag))
 		}
 	}
+	before := f.admissions
+	f.admissions = make(map[providers.Owner]admission, len(in.Balancers))
 	for i := range in.Balancers {
 		b := &in.Balancers[i]
-		b.ObservedAt, b.Targets = in.Now, map[providers.Instance]providers.Health{}
-		for _, node := range in.Nodes {
-			health, shouldPass := infer(b, node, in.Now)
+		last, known := before[b.Owner]
+		next := admission{passing: make(plan.Places, len(in.Machines)), by: map[plan.Slot]time.Time{}}
+		b.ObservedAt, b.States = in.Now, make(plan.States, len(in.Machines))
+		for i := range in.Nodes {
+			node := &in.Nodes[i]
+			state, shouldPass := infer(b, node, in.Now)
 			if shouldPass {
-				member := membership{b.Owner, node.Name}
-				admittedBy, passing := before[member]
+				next.passing[node.Slot] = plan.Active
+				admittedBy := last.by[node.Slot]
 				// A balancer that is new to us has had its nodes all along.
-				if !passing && known[b.Owner] {
+				if known && last.passing.At(node.Slot) != plan.Active {
 					admittedBy = in.Now.Add(b.Timing.Admit)
 					if node.KeepProbes {
 						admittedBy = in.Now.Add(b.Timing.Remove)
 					}
 				}
-				if f.admittedBy[member] = admittedBy; in.Now.Before(admittedBy) {
-					health, stale = providers.Pending, earlier(stale, admittedBy)
+				if in.Now.Before(admittedBy) {
+					next.by[node.Slot], state, stale = admittedBy, plan.Pending, earlier(stale, admittedBy)
 				}
 			}
-			if health != "" {
-				b.Targets[node.Target.Instance] = health
-			}
+			b.States[node.Slot] = state
 		}
+		f.admissions[b.Owner] = next
 	}
 	return stale
 }
 
 // infer returns the health that the balancer must be seeing, once it has had
 // time to, and whether the node is meant to serve it.
-func infer(b *plan.Balancer, node plan.Node, now time.Time) (health providers.Health, shouldPass bool) {
+func infer(b *plan.Balancer, node *plan.Node, now time.Time) (state plan.State, shouldPass bool) {
 	verdict := node.Last.Verdict
 	switch {
 	case verdict.Covers(b.NodePorts) && verdict.Deregister:
-		return providers.Draining, false
+		return plan.Draining, false
 	case verdict.Covers(b.NodePorts) && node.Flows == healthprobe.ReasonNewFlows && !now.Before(verdict.ObeyedBy.Add(reportLag)):
 		// This balancer does not probe the port that the agent fails.
-		return providers.Healthy, false
+		return plan.Healthy, false
 	case verdict.Covers(b.NodePorts):
-		return providers.Unhealthy, false
+		return plan.Unhealthy, false
 	case verdict != nil && node.Last.Drained() && node.Rank != healthprobe.RankNone:
 		// The balancer is newer than the node's label, and never had it.
-		return "", false
+		return plan.Absent, false
 	case node.Signal.Kind == healthprobe.SignalExclusion && (node.Last.Reason == "" || node.Last.Drained()):
 		// Excluded since before we saw it serve, as a control-plane node is.
-		return "", false
+		return plan.Absent, false
 	case !node.Ready || b.Local && b.Endpoints[node.Name] == plan.NoEndpoints:
-		return providers.Unhealthy, false
+		return plan.Unhealthy, false
 	default:
-		return providers.Healthy, true
+		return plan.Healthy, true
 	}
 }
 

@@ -1,9 +1,6 @@
 package drain
 
-import (
-	"github.com/lameduck-lb/lameduck/providers"
-	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
-)
+import "github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 
 // Health sums up a balancer's targets.
 type Health int
@@ -26,19 +23,13 @@ const (
 	HealthFailing
 )
 
-func summarize(b plan.Balancer, targets []providers.Target) Health {
-	found := map[providers.Health]bool{}
-	for _, target := range targets {
-		if !target.Draining {
-			found[b.Targets[target.Instance]] = true
-		}
-	}
+func summarize(b *plan.Balancer, wanted plan.Membership) Health {
 	switch {
-	case len(found) == 0:
+	case wanted.Active == 0:
 		return HealthNoNodes
-	case found[providers.Healthy]:
+	case wanted.Healthy > 0:
 		return HealthServing
-	case found[providers.Pending] || !found[providers.Unhealthy]:
+	case wanted.Pending > 0 || wanted.Unhealthy == 0:
 		return HealthAdmitting
 	case b.Local && len(b.Endpoints) == 0:
 		return HealthNoEndpoints

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -25,21 +26,35 @@ func (d *Drainer) describe(node *corev1.Node) plan.Node {
 	return described
 }
 
-// readNode adds the last decision. The one in memory goes before the one on
-// the Node, whose write may be under way: planning without it could let two
-// nodes take the same place.
-func (d *Drainer) readNode(ctx context.Context, node *corev1.Node) plan.Node {
-	planned := d.describe(node)
-	stored, err := storedOutcome(node)
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Replacing a verdict that cannot be read", "node", klog.KObj(node))
-	}
-	planned.Last = stored
-	if last, decided := d.outcomes.get(node); decided {
-		planned.Last = last.Outcome
-	}
-	if !sameDrain(stored.Verdict, planned.Last.Verdict) {
-		planned.Flows = ""
+// reading is what one version of a Node says.
+type reading struct {
+	node      *corev1.Node
+	described plan.Node
+}
+
+// readNodes reads only the Nodes that changed, and adds the last decisions. The
+// one in memory goes before the one on the Node, whose write may be under way:
+// planning without it could let two nodes take the same place.
+func (d *Drainer) readNodes(ctx context.Context, nodes []*corev1.Node) []plan.Node {
+	before, decided := d.readings, d.outcomes.all()
+	d.readings = make(map[types.UID]*reading, len(nodes))
+	planned := make([]plan.Node, len(nodes))
+	for i, node := range nodes {
+		r := before[node.UID]
+		if r == nil || r.node != node {
+			r = &reading{node: node, described: d.describe(node)}
+			var err error
+			if r.described.Last, err = storedOutcome(node); err != nil {
+				klog.FromContext(ctx).Error(err, "Replacing a verdict that cannot be read", "node", klog.KObj(node))
+			}
+		}
+		d.readings[node.UID], planned[i] = r, r.described
+		if last, found := decided[node.UID]; found {
+			planned[i].Last = last.Outcome
+		}
+		if !sameDrain(r.described.Last.Verdict, planned[i].Last.Verdict) {
+			planned[i].Flows = ""
+		}
 	}
 	return planned
 }

@@ -37,6 +37,15 @@ type decision struct {
 	rank healthprobe.Rank
 }
 
+// equal spares reflection the many nodes that have neither verdict nor orders.
+func (d decision) equal(other decision) bool {
+	if d.Verdict != nil || other.Verdict != nil || len(d.Orders)+len(other.Orders) > 0 {
+		return reflect.DeepEqual(d, other)
+	}
+	return d.rank == other.rank && d.Reason == other.Reason && d.Message == other.Message &&
+		d.Hold == other.Hold && d.LongestHold == other.LongestHold && d.ForgetEviction == other.ForgetEviction
+}
+
 func newOutcomes(config Config, nodes corelisters.NodeLister) *outcomes {
 	return &outcomes{
 		config: config, nodes: nodes,
@@ -71,6 +80,13 @@ func (o *outcomes) get(node *corev1.Node) (decision, bool) {
 	return outcome, found
 }
 
+// all returns the decisions, which nobody may change.
+func (o *outcomes) all() map[types.UID]decision {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.decided
+}
+
 // set replaces all decisions, and queues the nodes whose decision changed.
 func (o *outcomes) set(nodes []*corev1.Node, decided map[types.UID]decision) {
 	o.mu.Lock()
@@ -79,7 +95,7 @@ func (o *outcomes) set(nodes []*corev1.Node, decided map[types.UID]decision) {
 	o.mu.Unlock()
 
 	for _, node := range nodes {
-		if !reflect.DeepEqual(before[node.UID], decided[node.UID]) {
+		if !before[node.UID].equal(decided[node.UID]) {
 			o.check(node)
 		}
 	}
@@ -115,7 +131,11 @@ func (o *outcomes) write(ctx context.Context, name string) error {
 	if patch == nil {
 		return err
 	}
-	if _, err := o.config.Client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+	client := o.config.UrgentClient
+	if isGreeting(node, outcome) {
+		client = o.config.Client
+	}
+	if _, err := client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
 		return err
 	}
 	if outcome.Reason != healthprobe.Condition(node, healthprobe.ConditionDrained).Reason && !isGreeting(node, outcome) {

@@ -56,7 +56,7 @@ func (c Config) marksFor(node *corev1.Node, d decision, now time.Time) (marks, e
 		wanted.evictingSince = now.UTC().Format(time.RFC3339)
 	}
 	if c.DelayAutoscaler && d.Hold {
-		wanted.delayAutoscaler = c.Settings.DrainTimeout.String()
+		wanted.delayAutoscaler = d.LongestHold.String()
 	}
 
 	// The label speaks to every balancer, so all must have released the node.

@@ -53,17 +53,20 @@ func (d *Drainer) portsToRelay() (ports []int32, complete bool) {
 	services, _ := d.services.List(labels.Everything()) // A cache cannot fail.
 	complete = true
 	for _, service := range slices.DeleteFunc(services, func(s *corev1.Service) bool { return !d.Balances(s) }) {
-		if d.config.WantsProxyProtocol(service) {
-			ports = append(ports, balancerOf(service, d.config.ProbePort).ProbePort)
-		}
 		if d.cloud == nil {
+			if wishes, _ := d.config.Wishes(service); wishes.ProxyProtocol {
+				ports = append(ports, balancerOf(service, d.config.ProbePort).ProbePort)
+			}
 			continue
 		}
 		b, _ := d.cloud.get(providers.OwnerOf(service))
+		if b.wishes.ProxyProtocol {
+			ports = append(ports, balancerOf(service, d.config.ProbePort).ProbePort)
+		}
 		if b.seen != nil && b.seen.ProxyProtocol {
 			ports = append(ports, b.seen.ProbePort)
 		}
-		complete = complete && (b.seen != nil || b.missing)
+		complete = complete && (b.seen != nil || b.missing || b.newborn)
 	}
 	return ports, complete
 }

@@ -1,12 +1,22 @@
 package drain
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
+
+// Wishes is what one Service asks of the drain loop. Zero values ask nothing.
+type Wishes struct {
+	NodeSelector  string
+	FloorPercent  *int
+	DrainTimeout  time.Duration
+	ProxyProtocol bool
+}
 
 // balancerOf returns what the Service itself says of its balancer: where probes
 // and flows arrive on a node.

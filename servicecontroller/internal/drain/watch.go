@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -9,21 +10,26 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/endpoints"
 )
 
 func (d *Drainer) watchNodes() error {
 	_, err := d.config.Informers.Core().V1().Nodes().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Node]{
-		AddFunc:    func(*corev1.Node) { d.replan() },
+		AddFunc:    func(*corev1.Node) { d.replanSoon() },
 		DeleteFunc: func(cache.DeletedObject[*corev1.Node]) { d.replan() },
 		UpdateFunc: func(old, node *corev1.Node) {
-			// Most updates are heartbeats, which change neither of these.
-			storedChanged := marksOn(old) != marksOn(node)
-			if storedChanged {
+			// Most updates are heartbeats, which change none of these.
+			if marksOn(old) != marksOn(node) {
 				d.outcomes.check(node)
 			}
-			if storedChanged || old.UID != node.UID || !reflect.DeepEqual(d.describe(old), d.describe(node)) {
+			before, after := d.describe(old), d.describe(node)
+			switch {
+			case old.UID != node.UID || before.Rank != after.Rank || before.CheckFails != after.CheckFails:
 				d.replan()
+			case !reflect.DeepEqual(before, after) || !maps.Equal(old.Labels, node.Labels) ||
+				after.Rank != healthprobe.RankNone && marksOn(old) != marksOn(node):
+				d.replanSoon()
 			}
 		},
 	})
@@ -33,7 +39,7 @@ func (d *Drainer) watchNodes() error {
 func (d *Drainer) watchServices() error {
 	changed := func(service *corev1.Service) {
 		if service == nil || d.Balances(service) {
-			d.replan()
+			d.replanSoon()
 		}
 	}
 	_, err := d.config.Informers.Core().V1().Services().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Service]{
@@ -52,7 +58,7 @@ func (d *Drainer) watchEndpoints() error {
 				return
 			}
 		}
-		d.replan()
+		d.replanSoon()
 	}
 	_, err := d.config.Informers.Discovery().V1().EndpointSlices().TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*discoveryv1.EndpointSlice]{
 		AddFunc:    changed,
@@ -67,7 +73,10 @@ func (d *Drainer) watchPods() error {
 	return d.config.Pods.OnChange(func(pod *corev1.Pod) {
 		services, _ := d.services.Services(pod.Namespace).List(labels.Everything()) // A cache cannot fail.
 		if slices.ContainsFunc(services, func(s *corev1.Service) bool { return endpoints.IsLocal(s) && d.Balances(s) }) {
-			d.replan()
+			if pod.DeletionTimestamp != nil {
+				d.replan()
+			}
+			d.replanSoon()
 		}
 	})
 }

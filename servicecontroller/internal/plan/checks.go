@@ -17,23 +17,23 @@ type checkRuling struct {
 
 // ruleOnChecks lets failing checks take nodes out of each balancer that keeps its
 // floor without them. A check that fails on more nodes is taken for a bad check.
-func ruleOnChecks(balancers []Balancer, nodes []Node, settings Settings) checkRuling {
+func ruleOnChecks(c *cluster, settings Settings) checkRuling {
 	ruling := checkRuling{allowed: map[*Node]map[int32]bool{}}
-	for i := range nodes {
-		if nodes[i].CheckFails {
-			ruling.allowed[&nodes[i]] = map[int32]bool{}
+	for _, node := range c.nodes {
+		if node.CheckFails {
+			ruling.allowed[node] = map[int32]bool{}
 		}
 	}
 	if len(ruling.allowed) == 0 {
 		return ruling
 	}
-	if !slices.ContainsFunc(balancers, func(b Balancer) bool { return !b.Local }) {
+	balancers := c.balancers
+	if !slices.ContainsFunc(balancers, func(b *Balancer) bool { return !b.Local }) {
 		// The node's own port tells the truth even with no balancer to hear it.
-		balancers = append(slices.Clone(balancers), Balancer{Observation: providers.Observation{ProbePort: settings.ProbePort}})
+		balancers = append(slices.Clone(balancers), &Balancer{ProbePort: settings.ProbePort, FloorPercent: &settings.FloorPercent})
 	}
-	for i := range balancers {
-		b := &balancers[i]
-		spared := b.sparesFailingNodes(nodes, settings.FloorPercent)
+	for _, b := range balancers {
+		spared := b.sparesFailingNodes(c.candidatesFor(b))
 		for node, ports := range ruling.allowed {
 			if b.Local && b.Endpoints[node.Name] == NoEndpoints {
 				continue
@@ -47,30 +47,34 @@ func ruleOnChecks(balancers []Balancer, nodes []Node, settings Settings) checkRu
 
 // counts is true of a node that the balancer would use if it passed its probe.
 func (b *Balancer) counts(node *Node) bool {
-	health := b.Targets[node.Target.Instance]
+	health := b.health(node)
 	member := health != "" && health != providers.Draining || !b.observed() && node.Rank != healthprobe.RankUnstoppable
 	return member && (!b.Local || b.Endpoints[node.Name] != NoEndpoints) && !node.Last.Verdict.CoversBalancer(b.NodePorts, b.Addresses)
 }
 
-func (b *Balancer) sparesFailingNodes(nodes []Node, floorPercent int) bool {
+func (b *Balancer) sparesFailingNodes(nodes []*Node) bool {
 	size, passing := 0, 0
-	// These hold the health of the nodes that pass their checks, and of those that fail.
-	good, bad := map[providers.Health]bool{}, map[providers.Health]bool{}
-	for i := range nodes {
-		switch node, health := &nodes[i], b.Targets[nodes[i].Target.Instance]; {
-		case !b.counts(node), node.Rank >= healthprobe.RankEvicting:
-			// One that is about to go must not keep its only relief out.
-		case !node.CheckFails:
-			size, passing, good[health] = size+1, passing+1, true
-		case node.NoPodNetwork:
-			// However many nodes are still booting, they say nothing of the check.
-			bad[health] = true
-		default:
-			size, bad[health] = size+1, true
+	// Good nodes pass their checks, and bad ones fail them.
+	var goodHealthy, goodPending, badHealthy bool
+	for _, node := range nodes {
+		// One that is about to go must not keep its only relief out.
+		if node.Rank >= healthprobe.RankEvicting || !b.counts(node) {
+			continue
+		}
+		health := b.health(node)
+		if !node.CheckFails {
+			size, passing = size+1, passing+1
+			goodHealthy, goodPending = goodHealthy || health == providers.Healthy, goodPending || health == providers.Pending
+			continue
+		}
+		badHealthy = badHealthy || health == providers.Healthy
+		// However many nodes are still booting, they say nothing of the check.
+		if !node.NoPodNetwork {
+			size++
 		}
 	}
-	othersServe := good[providers.Healthy] || good[providers.Pending] && !bad[providers.Healthy] || !b.observed()
-	return othersServe && passing >= floor{percent: floorPercent}.of(size)
+	othersServe := goodHealthy || goodPending && !badHealthy || !b.observed()
+	return othersServe && passing >= atLeast(*b.FloorPercent, size)
 }
 
 // apply adds the ruling to a node's outcome. It replaces any handover on those ports.

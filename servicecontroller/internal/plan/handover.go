@@ -95,8 +95,8 @@ func newHandover(b *Balancer, nodes map[string]*Node, now time.Time) *handover {
 	for name, pods := range byNode {
 		s, settled := site{node: nodes[name], pods: pods}, false
 		// A node that the balancer has released is out whatever its pods do.
-		if s.node != nil && !s.node.Last.Verdict.CoversBalancer(b.NodePorts, b.Addresses) {
-			s.healthy = b.Targets[s.node.Target.Instance] == providers.Healthy
+		if s.node != nil && !s.node.Last.Verdict.CoversBalancer(b.NodePorts, b.Addresses) && (b.selects(s.node.Slot) || b.health(s.node) != "") {
+			s.healthy = b.health(s.node) == providers.Healthy
 			settled = h.add(s)
 		}
 		for _, pod := range pods {
@@ -152,7 +152,7 @@ func (h *handover) decide(s site) (order healthprobe.Order, passing bool) {
 	switch {
 	case passing && !b.PublishesNotReady:
 		return healthprobe.Order{Port: b.ProbePort, Answer: healthprobe.AnswerPass, Until: passUntil}, true
-	case !passing && b.PublishesNotReady && relieved && !s.node.KeepProbes:
+	case !passing && b.PublishesNotReady && relieved && !s.node.KeepProbes && !b.ResetsOnFailedProbe:
 		return h.renewed(healthprobe.AnswerFail), false
 	default:
 		return healthprobe.Order{}, passing
@@ -206,18 +206,13 @@ func orderTimes(now time.Time) (renewAt, until time.Time) {
 
 // handOver gives each node its orders. One that passes for its terminating pods
 // gets endpoints in the balancers, so that a drain counts it as serving.
-func (r *Result) handOver(balancers []Balancer, nodes []Node, now time.Time) map[string][]healthprobe.Order {
-	named := make(map[string]*Node, len(nodes))
-	for i := range nodes {
-		named[nodes[i].Name] = &nodes[i]
-	}
+func (r *Result) handOver(c *cluster) map[string][]healthprobe.Order {
 	orders := map[string][]healthprobe.Order{}
-	for i := range balancers {
-		b := &balancers[i]
+	for _, b := range c.balancers {
 		if len(b.Pods) == 0 {
 			continue
 		}
-		h, endpoints := newHandover(b, named, now), map[string]Endpoints{}
+		h, endpoints := newHandover(b, c.named, c.now), map[string]Endpoints{}
 		for _, s := range h.sites {
 			order, passing := h.decide(s)
 			if order.Answer != "" {
@@ -229,7 +224,7 @@ func (r *Result) handOver(balancers []Balancer, nodes []Node, now time.Time) map
 		}
 		maps.Copy(endpoints, b.Endpoints)
 		b.Endpoints = endpoints
-		r.recheckAt(h.recheck, now)
+		r.recheckAt(h.recheck, c.now)
 	}
 	return orders
 }

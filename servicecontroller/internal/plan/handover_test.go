@@ -18,7 +18,7 @@ var rolloutTiming = providers.Timing{Detect: 10 * time.Second, Notice: 10 * time
 const podSleep = 30 * time.Second
 
 // rolloutWorld has one Local balancer, which finds the named nodes healthy.
-func rolloutWorld(healthy ...string) (*world, *Balancer) {
+func rolloutWorld(healthy ...string) (*world, *liveBalancer) {
 	w := newWorld(5)
 	b := w.addBalancer("web", map[string]Endpoints{})
 	b.Timing = rolloutTiming
@@ -135,7 +135,7 @@ func TestADrainWaitsForTheHandoverOfAServicesOnlyPod(t *testing.T) {
 // rolling plays kube-proxy, the agents and a balancer, second by second.
 type rolling struct {
 	*world
-	balancer *Balancer
+	balancer *liveBalancer
 	// admit and notice are how long this balancer really takes.
 	admit, notice int
 	// disagreed counts the seconds for which each node's probe has said otherwise.

@@ -16,6 +16,8 @@ type Input struct {
 	Settings  Settings
 	Nodes     []Node
 	Balancers []Balancer
+	// Machines names the machine in each Slot. A free one is empty.
+	Machines []providers.Instance
 }
 
 // Settings are the operator's limits.
@@ -32,6 +34,7 @@ type Node struct {
 	Name string
 	// Target is empty for a node that the cloud cannot use.
 	Target providers.Target
+	Slot   Slot
 	// Ready only steers which node is called back. It never takes one out.
 	Ready  bool
 	Signal healthprobe.Signal
@@ -53,15 +56,26 @@ type Node struct {
 // Balancer is one Service's balancer.
 type Balancer struct {
 	Owner providers.Owner
-	providers.Observation
+	// These are as in providers.Observation.
+	ProbePort           int32
+	NodePorts           []int32
+	Zonal               bool
+	ResetsOnFailedProbe bool
+	Capacity            providers.Capacity
+	Timing              providers.Timing
+	States              States
 	// ObservedAt is zero until the cloud has been read. Until then only the
 	// ports are known, and nothing about the balancer changes.
 	ObservedAt time.Time
+	// Last is the last decision about it.
+	Last Membership
 	// Addresses are its own, if it passes packets on still addressed to them.
 	Addresses []netip.AddrPort
-	// Dismissed are the targets that were told to drain, which the Observation
-	// may be too old to show.
-	Dismissed map[providers.Instance]bool
+	// Selected says, by Slot, which nodes may be targets. Nil selects all.
+	Selected []bool
+	// FloorPercent and DrainTimeout replace the Settings, if they are set.
+	FloorPercent *int
+	DrainTimeout time.Duration
 	// Local is externalTrafficPolicy: Local, where Endpoints matters.
 	Local bool
 	// Endpoints is keyed by node name.
@@ -88,3 +102,15 @@ const (
 func (n *Node) deleted() bool { return n.Name == "" }
 
 func (b *Balancer) observed() bool { return !b.ObservedAt.IsZero() }
+
+func (b *Balancer) selects(slot Slot) bool {
+	return b.Selected == nil || int(slot) < len(b.Selected) && b.Selected[slot]
+}
+
+// health is empty for a node that is no target.
+func (b *Balancer) health(node *Node) providers.Health {
+	if node.Target.Instance == "" {
+		return ""
+	}
+	return b.States.At(node.Slot).Health()
+}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -16,8 +15,8 @@ const evictionMemory = 5 * time.Minute
 type Result struct {
 	// Nodes is keyed by name.
 	Nodes map[string]Outcome
-	// Targets leaves out the balancers that have not been observed.
-	Targets map[providers.Owner][]providers.Target
+	// Balancers leaves out those that have not been observed.
+	Balancers map[providers.Owner]Membership
 	// Recheck is when time alone next changes the result, or zero.
 	Recheck time.Time
 }
@@ -33,9 +32,24 @@ type Outcome struct {
 	Message string
 	// Hold says that the machine should not go yet, and that waiting can help.
 	Hold bool
+	// LongestHold is the most that any drain may take.
+	LongestHold time.Duration
 	// ForgetEviction says that the node's eviction led nowhere long ago, so that
 	// the next one should get a hold of its own.
 	ForgetEviction bool
+}
+
+// Membership is the decision about one balancer.
+type Membership struct {
+	Places Places
+	// Retiring holds the staying nodes that the balancer no longer wants, and
+	// when each has drained for long enough.
+	Retiring map[Slot]time.Time
+	// Active counts the targets that are to serve, and the others those of them in that health.
+	Active, Healthy, Pending, Unhealthy int
+	// Unsettled says that a target's health is expected to change, or that a
+	// decision waits for it to.
+	Unsettled bool
 }
 
 // Drained reports whether the machine may go.
@@ -46,45 +60,35 @@ func (o Outcome) Drained() bool {
 // Decide lets each balancer choose the nodes that it can spare, then gives each
 // node one verdict for all of them.
 func Decide(in Input) Result {
-	nodes := slices.SortedFunc(slices.Values(in.Nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	balancers := slices.SortedFunc(slices.Values(in.Balancers), func(a, b Balancer) int {
-		return cmp.Or(cmp.Compare(a.Owner.Namespace, b.Owner.Namespace), cmp.Compare(a.Owner.Name, b.Owner.Name))
-	})
-
-	result := Result{Nodes: make(map[string]Outcome, len(nodes)), Targets: map[providers.Owner][]providers.Target{}}
-	orders := result.handOver(balancers, nodes, in.Now)
-	checks := ruleOnChecks(balancers, nodes, in.Settings)
+	c := newCluster(in)
+	result := Result{Nodes: make(map[string]Outcome, len(c.nodes)), Balancers: make(map[providers.Owner]Membership, len(c.balancers))}
+	orders := result.handOver(c)
+	checks := ruleOnChecks(c, in.Settings)
 	renewAt, until := orderTimes(in.Now)
 	if len(checks.allowed) > 0 {
 		result.recheckAt(renewAt, in.Now)
 	}
 
-	inUse := map[providers.Instance]bool{}
-	for _, b := range balancers {
-		for instance, health := range b.Targets {
-			inUse[instance] = inUse[instance] || health == providers.Healthy
-		}
-	}
-
-	pools := make([]pool, len(balancers))
+	pools := make([]*pool, len(c.balancers))
 	seats := map[*Node][]*seat{}
-	for i := range balancers {
-		pools[i] = newPool(&balancers[i], nodes, inUse)
-		pools[i].decide(in.Settings.FloorPercent)
+	longest := in.Settings.DrainTimeout
+	for i, b := range c.balancers {
+		pools[i] = newPool(c, b)
+		pools[i].decide()
 		for _, s := range pools[i].leaving {
 			seats[s.node] = append(seats[s.node], s)
 		}
+		longest = max(longest, b.DrainTimeout)
 	}
 
-	for i := range nodes {
-		node := &nodes[i]
-		outcome := judge(node, seats[node], in.Now, in.Settings.DrainTimeout)
-		outcome.Orders = orders[node.Name]
+	for _, node := range c.nodes {
+		outcome := judge(node, seats[node], in.Now)
+		outcome.Orders, outcome.LongestHold = orders[node.Name], longest
 		checks.apply(node, &outcome, until)
 		if node.Rank == healthprobe.RankNone {
-			outcome.Hold = node.Target.Instance != "" && len(balancers) > 0
+			outcome.Hold = node.Target.Instance != "" && len(c.balancers) > 0
 		} else if !node.EvictingSince.IsZero() && !outcome.Drained() {
-			deadline := node.EvictingSince.Add(in.Settings.DrainTimeout)
+			deadline := node.EvictingSince.Add(cmp.Or(drainTimeout(seats[node]), in.Settings.DrainTimeout))
 			outcome.Hold = outcome.Hold && in.Now.Before(deadline)
 			outcome.ForgetEviction = node.Rank == healthprobe.RankEvicting && outcome.Reason != healthprobe.ReasonDraining &&
 				!in.Now.Before(deadline.Add(evictionMemory))
@@ -99,7 +103,11 @@ func Decide(in Input) Result {
 	}
 	for _, p := range pools {
 		if p.balancer.observed() {
-			result.Targets[p.balancer.Owner] = p.targets(result.Nodes)
+			membership := p.membership(result.Nodes)
+			result.Balancers[p.balancer.Owner] = membership
+			for _, goneAt := range membership.Retiring {
+				result.recheckAt(goneAt, in.Now)
+			}
 		}
 	}
 	return result

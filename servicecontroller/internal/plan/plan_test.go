@@ -28,7 +28,7 @@ const (
 	settle = 3 * time.Minute
 )
 
-func cluster(nodes int) *world {
+func webWorld(nodes int) *world {
 	w := newWorld(nodes)
 	w.addBalancer("web", nil)
 	w.run(settle)
@@ -43,7 +43,7 @@ func want[T any](t *testing.T, what string, got []T, expected ...T) {
 }
 
 func TestCordonedNodeFailsItsProbeFirstAndIsDeregisteredOnceDrained(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1")
 	w.decide()
 	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts, 10256)
@@ -59,7 +59,7 @@ func TestCordonedNodeFailsItsProbeFirstAndIsDeregisteredOnceDrained(t *testing.T
 }
 
 func TestWithdrawnSignalBringsTheNodeBack(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1")
 	w.run(settle)
 	w.signal(healthprobe.RankNone, "n1")
@@ -71,7 +71,7 @@ func TestWithdrawnSignalBringsTheNodeBack(t *testing.T) {
 }
 
 func TestUnstoppableNodeFailsItsProbeAndIsDeregisteredAtOnce(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(unstoppable, "n1", "n2", "n3")
 	w.decide()
 	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts, 10256)
@@ -79,7 +79,7 @@ func TestUnstoppableNodeFailsItsProbeAndIsDeregisteredAtOnce(t *testing.T) {
 }
 
 func TestLastHealthyTargetStaysWhateverItsSignal(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.signal(unstoppable, "n1", "n2")
 	w.run(settle)
 	want(t, "reasons", w.reasons(), drained, floored)
@@ -89,13 +89,13 @@ func TestLastHealthyTargetStaysWhateverItsSignal(t *testing.T) {
 
 	w.addNode("n3")
 	w.run(5 * time.Second)
-	want(t, "targets while the replacement is pending", w.active(0), "n3", "n2")
+	want(t, "targets while the replacement is pending", w.active(0), "n2", "n3")
 	w.run(5 * time.Second)
 	want(t, "targets", w.active(0), "n3")
 }
 
 func TestTargetThatWasJustDismissedDoesNotCountAsHealthy(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.deleteNode("n2")
 	w.decide()
 	w.deleteNode("n1")
@@ -116,7 +116,7 @@ func TestUnstoppableNodeNeverJoins(t *testing.T) {
 }
 
 func TestCordoningEveryNodeKeepsHalf(t *testing.T) {
-	w := cluster(5)
+	w := webWorld(5)
 	w.signal(cordoned, "n1", "n2", "n3", "n4", "n5")
 	w.run(settle)
 	want(t, "reasons", w.reasons(), drained, drained, floored, floored, floored)
@@ -126,7 +126,7 @@ func TestCordoningEveryNodeKeepsHalf(t *testing.T) {
 }
 
 func TestFloorCountsHealthyTargetsOnly(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.crashed["n3"], w.crashed["n4"] = true, true
 	w.run(settle)
 	w.signal(cordoned, "n1")
@@ -136,7 +136,7 @@ func TestFloorCountsHealthyTargetsOnly(t *testing.T) {
 
 func TestZonalBalancerKeepsANodeInEachZone(t *testing.T) {
 	for zonal, reason := range map[bool]string{true: floored, false: drained} {
-		w := cluster(4)
+		w := webWorld(4)
 		w.Balancers[0].Zonal = zonal
 		w.node("n1").Target.Zone = "b"
 		w.signal(cordoned, "n1")
@@ -146,14 +146,14 @@ func TestZonalBalancerKeepsANodeInEachZone(t *testing.T) {
 }
 
 func TestNotReadyNodesStayTargets(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.node("n1").Ready, w.node("n2").Ready = false, false
 	w.run(settle)
 	want(t, "targets", w.active(0), "n1", "n2")
 }
 
 func TestDrainedNodeReturnsWhenTheFloorGivesWay(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1", "n2")
 	w.run(settle)
 	w.crashed["n3"] = true
@@ -162,7 +162,7 @@ func TestDrainedNodeReturnsWhenTheFloorGivesWay(t *testing.T) {
 }
 
 func TestDrainedNodeStaysOutWhileNodesAndServicesAreAdded(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1", "n2")
 	w.run(settle)
 	w.addNode("n5")
@@ -175,7 +175,7 @@ func TestDrainedNodeStaysOutWhileNodesAndServicesAreAdded(t *testing.T) {
 }
 
 func TestNewServiceOnACordonedClusterUsesTheNodesThatStillServe(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n3", "n4")
 	w.run(settle)
 	w.signal(cordoned, "n1", "n2")
@@ -186,7 +186,7 @@ func TestNewServiceOnACordonedClusterUsesTheNodesThatStillServe(t *testing.T) {
 }
 
 func TestEvictingNodeTakesACordonedNodesPlaceOnceThatOneServes(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1", "n2", "n3", "n4")
 	w.run(settle)
 	w.signal(evicting, "n4")
@@ -197,7 +197,7 @@ func TestEvictingNodeTakesACordonedNodesPlaceOnceThatOneServes(t *testing.T) {
 }
 
 func TestSharedProbeFailsOnlyWhenEveryClusterBalancerAgrees(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.addBalancer("zonal", nil).Zonal = true
 	w.node("n1").Target.Zone = "b"
 	w.run(settle)
@@ -232,7 +232,7 @@ func TestDaemonSetEndpointsDoNotKeepANode(t *testing.T) {
 
 func TestFlowsHoldTheDrainUntilTheDeadline(t *testing.T) {
 	for _, flows := range []string{healthprobe.ReasonNewFlows, healthprobe.ReasonOpenFlows, healthprobe.ReasonFlowsNotVisible, ""} {
-		w := cluster(2)
+		w := webWorld(2)
 		w.busy["n1"] = flows
 		w.signal(cordoned, "n1")
 		w.run(85 * time.Second)
@@ -244,7 +244,7 @@ func TestFlowsHoldTheDrainUntilTheDeadline(t *testing.T) {
 }
 
 func TestNodeWhoseProbeKeepsPassingLeavesThroughTheAPI(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.agentless["n1"] = true
 	w.signal(cordoned, "n1")
 	w.run(timing.Detect - 5*time.Second)
@@ -255,7 +255,7 @@ func TestNodeWhoseProbeKeepsPassingLeavesThroughTheAPI(t *testing.T) {
 }
 
 func TestUnobservedBalancerChangesNothing(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.signal(cordoned, "n1")
 	w.run(settle)
 	before := w.node("n1").Last
@@ -301,7 +301,7 @@ func TestMachineIsHeldUntilItIsDrained(t *testing.T) {
 }
 
 func TestMachineIsHeldOnlyWhileWaitingCanHelp(t *testing.T) {
-	w := cluster(1)
+	w := webWorld(1)
 	w.signal(evicting, "n1")
 	w.node("n1").EvictingSince = w.Now
 	w.decide()
@@ -317,7 +317,7 @@ func TestMachineIsHeldOnlyWhileWaitingCanHelp(t *testing.T) {
 }
 
 func TestNodesThatWereDrainedAndAreGoneDoNotRaiseTheFloor(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	for _, name := range []string{"n1", "n2", "n3"} {
 		w.signal(evicting, name)
 		w.run(settle)
@@ -327,7 +327,7 @@ func TestNodesThatWereDrainedAndAreGoneDoNotRaiseTheFloor(t *testing.T) {
 }
 
 func TestNodeThatMustKeepItsProbesIsOnlyDeregistered(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.node("n1").KeepProbes = true
 	w.signal(cordoned, "n1")
 	w.decide()
@@ -337,7 +337,7 @@ func TestNodeThatMustKeepItsProbesIsOnlyDeregistered(t *testing.T) {
 }
 
 func TestZonesLastNodeLeavesOnceEvictingUnlessAnotherIsOnItsWay(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.Balancers[0].Zonal = true
 	w.node("n1").Target.Zone, w.node("n2").Target.Zone = "b", "b"
 	w.crashed["n2"] = true
@@ -351,7 +351,7 @@ func TestZonesLastNodeLeavesOnceEvictingUnlessAnotherIsOnItsWay(t *testing.T) {
 }
 
 func TestEvictionThatLedNowhereIsForgotten(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.signal(evicting, "n1", "n2")
 	w.node("n1").EvictingSince, w.node("n2").EvictingSince = w.Now, w.Now
 	forgotten := func() []bool { return []bool{w.node("n1").Last.ForgetEviction, w.node("n2").Last.ForgetEviction} }
@@ -363,7 +363,7 @@ func TestEvictionThatLedNowhereIsForgotten(t *testing.T) {
 }
 
 func TestVerdictNamesTheAddressesThatFlowsMayArriveOn(t *testing.T) {
-	w := cluster(2)
+	w := webWorld(2)
 	w.Balancers[0].Addresses = []netip.AddrPort{netip.MustParseAddrPort("192.0.2.1:80")}
 	w.signal(cordoned, "n1")
 	w.run(settle)
@@ -371,7 +371,7 @@ func TestVerdictNamesTheAddressesThatFlowsMayArriveOn(t *testing.T) {
 }
 
 func TestLiftedVetoLetsTheProbeEndTheDrain(t *testing.T) {
-	w := cluster(4)
+	w := webWorld(4)
 	w.addBalancer("zonal", nil).Zonal = true
 	w.node("n1").Target.Zone = "b"
 	w.run(settle)

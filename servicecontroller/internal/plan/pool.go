@@ -1,9 +1,8 @@
 package plan
 
 import (
-	"cmp"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
 	"github.com/lameduck-lb/lameduck/providers"
@@ -11,129 +10,125 @@ import (
 
 // pool is one balancer's nodes.
 type pool struct {
+	cluster  *cluster
 	balancer *Balancer
 	seats    []*seat
 	// leaving are the seats whose nodes have a signal, best claim to leave first.
 	leaving []*seat
 	// empty marks a balancer that is about to get its first targets.
 	empty bool
+
+	places   Draft[Place]
+	retiring map[Slot]time.Time
+	// waiting says that a node's joining or retiring waits for the cloud.
+	waiting bool
 }
 
-// seat is one node's place in one balancer.
-type seat struct {
-	balancer *Balancer
+// crowd is the staying nodes of one class: a zone, a state, and whether they are ready and can serve.
+type crowd struct {
 	node     *Node
-	health   providers.Health
-	// released says that the node's last verdict covers this balancer.
-	released bool
-	// inUse says that the node is healthy in this or any other balancer.
-	inUse bool
-	// out is the decision. While it is false for a leaving node, hold says why.
-	out  bool
-	hold hold
-	// reliefInSight says that the hold may end without anyone adding a node.
-	reliefInSight bool
+	size     int
+	state    State
+	canServe bool
 }
 
-// hold is why a balancer keeps a leaving node.
-type hold struct {
-	reason string
-	// cause completes a sentence that starts with the Service's name.
-	cause string
-}
+const classesPerZone = stateCount * 4
 
-func newPool(balancer *Balancer, nodes []Node, inUse map[providers.Instance]bool) pool {
-	p := pool{balancer: balancer, empty: true}
-	strays := maps.Clone(balancer.Targets)
-	// A balancer is better off with nodes that may not work than with none.
-	choosy := slices.ContainsFunc(nodes, func(n Node) bool {
-		return n.Target.Instance != "" && !n.NoPodNetwork && n.Rank != healthprobe.RankUnstoppable
-	})
-	for i := range nodes {
-		instance := nodes[i].Target.Instance
-		unprepared := choosy && nodes[i].NoPodNetwork && balancer.observed() && balancer.Targets[instance] == ""
-		if instance != "" && !unprepared {
-			p.add(&nodes[i], inUse[instance])
-			delete(strays, instance)
-		}
+func newPool(c *cluster, b *Balancer) *pool {
+	c.turnTo(b)
+	p := &pool{cluster: c, balancer: b, empty: true, places: Draft[Place]{BySlot: b.Last.Places}}
+	choice := newChoice(c, b)
+	spare := len(c.departing)
+	if b.observed() {
+		spare = p.placeStaying(choice)
+		p.seatStaying()
 	}
-	// A target whose Node has gone is a node that was deleted.
-	for _, instance := range slices.Sorted(maps.Keys(strays)) {
-		p.add(&Node{Target: providers.Target{Instance: instance}, Rank: healthprobe.RankUnstoppable}, inUse[instance])
+	for _, d := range c.departing {
+		state, released := b.States.At(d.node.Slot), d.releasedBy(b)
+		wanted := !b.observed() || choice.allows(d.node.Slot, d.node.NoPodNetwork)
+		if wanted && !occupies(b, d.node.Slot) && d.node.Rank != healthprobe.RankUnstoppable {
+			// It could be called in only if there is room.
+			wanted, spare = spare > 0, spare-1
+		}
+		if !state.present() && (d.node.deleted() || !wanted && !released) {
+			p.place(d.node.Slot, Out)
+			continue
+		}
+		s := p.seat(d.node, state, 1, c.canServe(b, d.node.Slot))
+		s.released, s.inUse, s.movable = released, d.inUse, c.endpoints[d.node.Slot] == MovableEndpoints
+		s.bound = !wanted || d.node.Rank == healthprobe.RankUnstoppable
+		p.leaving = append(p.leaving, s)
 	}
 	slices.SortStableFunc(p.leaving, compareClaims)
 	return p
 }
 
-func (p *pool) add(node *Node, inUse bool) {
-	s := &seat{balancer: p.balancer, node: node, inUse: inUse, health: p.balancer.Targets[node.Target.Instance]}
-	p.seats = append(p.seats, s)
-	p.empty = p.empty && !s.registered()
-	if node.Rank != healthprobe.RankNone {
-		s.released = node.Last.Verdict.CoversBalancer(p.balancer.NodePorts, p.balancer.Addresses)
-		p.leaving = append(p.leaving, s)
-	}
-}
-
-// compareClaims puts first the nodes that are furthest on their way out, so
-// that a choice, once made, stands.
-func compareClaims(a, b *seat) int {
-	if order := cmp.Or(
-		cmp.Compare(b.node.Rank, a.node.Rank),
-		trueFirst(a.released, b.released),
-		trueFirst(a.node.deleted(), b.node.deleted()),
-		trueFirst(!a.inUse, !b.inUse),
-	); order != 0 || !a.released {
-		return order
-	}
-	return a.node.Last.Verdict.Since.Compare(b.node.Last.Verdict.Since)
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	default:
-		return 1
-	}
-}
-
-func (s *seat) registered() bool {
-	return s.health != "" && s.health != providers.Draining && !s.balancer.Dismissed[s.node.Target.Instance]
-}
-
-func (s *seat) unstoppable() bool { return s.node.Rank == healthprobe.RankUnstoppable }
-
-// canServe is false for a node that fails a Local probe for want of endpoints.
-func (s *seat) canServe() bool {
-	return !s.balancer.Local || s.balancer.Endpoints[s.node.Name] != NoEndpoints
-}
-
-func (s *seat) serving() bool {
-	return !s.out && s.canServe() && s.registered() && s.health == providers.Healthy
-}
-
-func (s *seat) mayTurnHealthy() bool {
-	return !s.out && !s.unstoppable() && s.canServe() && s.node.Ready && !s.serving()
-}
-
-// targets is the balancer's membership once every node has its outcome.
-func (p *pool) targets(outcomes map[string]Outcome) []providers.Target {
-	targets := make([]providers.Target, 0, len(p.seats))
-	for _, s := range p.seats {
-		target := s.node.Target
-		if s.out {
-			outcome := outcomes[s.node.Name]
-			if s.health == "" || outcome.Drained() {
-				continue
-			}
-			// Until it must be deregistered the probe alone keeps a node out,
-			// so that a quick uncordon costs no registration.
-			target.Draining = !s.registered() || outcome.Verdict == nil || outcome.Verdict.Deregister
+func (p *pool) seatStaying() {
+	c, b := p.cluster, p.balancer
+	clear(c.crowds)
+	for i := range c.staying {
+		r := &c.staying[i]
+		if p.places.At(r.slot) != Active {
+			continue
 		}
-		targets = append(targets, target)
+		state, canServe := b.States.At(r.slot), c.canServe(b, r.slot)
+		class := int(r.zone)*classesPerZone + int(state)*4
+		if canServe {
+			class += 2
+		}
+		if r.ready {
+			class++
+		}
+		if crowd := &c.crowds[class]; crowd.size > 0 {
+			crowd.size++
+		} else {
+			crowd.node, crowd.size, crowd.state, crowd.canServe = r.node, 1, state, canServe
+		}
 	}
-	return targets
+	for _, crowd := range c.crowds {
+		if crowd.size > 0 {
+			p.seat(crowd.node, crowd.state, crowd.size, crowd.canServe)
+		}
+	}
+}
+
+func (p *pool) seat(node *Node, state State, weight int, canServe bool) *seat {
+	s := &seat{balancer: p.balancer, node: node, weight: weight, health: state.Health(), registered: state.registered(), canServe: canServe}
+	p.seats = append(p.seats, s)
+	p.empty = p.empty && !s.registered
+	return s
+}
+
+// place leaves alone a machine that has joined again under another name.
+func (p *pool) place(slot Slot, place Place) {
+	if !p.cluster.stays[slot] {
+		p.places.Set(slot, place)
+	}
+}
+
+// membership completes the decision once every node has its outcome.
+func (p *pool) membership(outcomes map[string]Outcome) Membership {
+	for _, slot := range p.cluster.free {
+		p.place(slot, Out)
+	}
+	for _, s := range p.leaving {
+		p.place(s.node.Slot, s.placeFor(outcomes[s.node.Name]))
+	}
+	m := Membership{Places: p.places.BySlot, Retiring: p.retiring, Unsettled: p.waiting}
+	for _, s := range p.seats {
+		m.Unsettled = m.Unsettled || s.unsettled()
+		if m.Places.At(s.node.Slot) != Active {
+			continue
+		}
+		m.Active += s.weight
+		switch s.health {
+		case providers.Healthy:
+			m.Healthy += s.weight
+		case providers.Pending:
+			m.Pending += s.weight
+		case providers.Unhealthy:
+			m.Unhealthy += s.weight
+		}
+	}
+	return m
 }

@@ -182,14 +182,14 @@ func TestQuietClusterComesToRest(t *testing.T) {
 
 func TestOrderOfInputsDoesNotMatter(t *testing.T) {
 	histories(t, func(t *rapid.T, w *world) {
-		shuffled := w.Input
-		shuffled.Nodes = rapid.Permutation(w.Nodes).Draw(t, "node order")
-		shuffled.Balancers = rapid.Permutation(w.Balancers).Draw(t, "balancer order")
-		a, b := Decide(w.Input), Decide(shuffled)
+		shuffled := w.input()
+		shuffled.Nodes = rapid.Permutation(shuffled.Nodes).Draw(t, "node order")
+		shuffled.Balancers = rapid.Permutation(shuffled.Balancers).Draw(t, "balancer order")
+		a, b := decide(w.input()), decide(shuffled)
 		if diff := cmp.Diff(a.Nodes, b.Nodes) + diffTargets(a, b); diff != "" {
 			t.Fatal(diff)
 		}
 	})
 }
 
-func diffTargets(a, b Result) string { return cmp.Diff(a.Targets, b.Targets) }
+func diffTargets(a, b decided) string { return cmp.Diff(a.Targets, b.Targets) }

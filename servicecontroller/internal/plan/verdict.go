@@ -11,7 +11,7 @@ import (
 )
 
 // judge turns the balancers' separate choices about a node into one outcome.
-func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outcome {
+func judge(node *Node, seats []*seat, now time.Time) Outcome {
 	if node.Rank == healthprobe.RankNone {
 		if node.Target.Instance == "" {
 			return Outcome{Reason: healthprobe.ReasonServing, Message: "Not a target: spec.providerID names no machine that the cloud's balancers can use."}
@@ -34,7 +34,7 @@ func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outc
 	outcome := Outcome{Reason: healthprobe.ReasonDrained}
 	story := "no balancer sends it traffic"
 	if len(left) > 0 {
-		outcome.Verdict = nextVerdict(node, left, kept, now, timeout)
+		outcome.Verdict = nextVerdict(node, left, kept, now)
 		outcome.Reason, story = progress(node, outcome.Verdict, left, now)
 		outcome.Verdict.Deregister = outcome.Verdict.Deregister || outcome.Drained()
 	}
@@ -50,7 +50,7 @@ func judge(node *Node, seats []*seat, now time.Time, timeout time.Duration) Outc
 // nextVerdict carries the last verdict forward. The drain starts again
 // whenever one more balancer releases the node, which may free a probe that is
 // quicker than the deregistration that the others were waiting for.
-func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Duration) *healthprobe.Verdict {
+func nextVerdict(node *Node, left, kept []*seat, now time.Time) *healthprobe.Verdict {
 	var verdict healthprobe.Verdict
 	if slices.ContainsFunc(left, func(s *seat) bool { return s.released }) {
 		verdict = *node.Last.Verdict
@@ -58,7 +58,7 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 	last := verdict
 	restart := slices.ContainsFunc(left, func(s *seat) bool { return !s.released })
 	if restart {
-		verdict = healthprobe.Verdict{Since: now, Deadline: now.Add(timeout)}
+		verdict = healthprobe.Verdict{Since: now, Deadline: now.Add(drainTimeout(left))}
 	}
 	verdict.Signal, verdict.ProbePorts, verdict.TrafficPorts, verdict.TrafficAddresses = node.Signal, nil, nil, nil
 	verdict.Deregister = verdict.Deregister || node.Rank == healthprobe.RankUnstoppable
@@ -68,12 +68,18 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 		}
 	}
 
+	// One port answers for every Cluster balancer, so each has a veto.
+	vetoes := map[int32]bool{}
+	for _, s := range slices.Concat(kept, left) {
+		if !s.out || s.balancer.ResetsOnFailedProbe {
+			vetoes[s.balancer.ProbePort] = true
+		}
+	}
 	for _, s := range left {
 		b := s.balancer
 		verdict.TrafficPorts = append(verdict.TrafficPorts, b.NodePorts...)
 		verdict.TrafficAddresses = append(verdict.TrafficAddresses, b.Addresses...)
-		// One port answers for every Cluster balancer, so each has a veto.
-		vetoed := node.KeepProbes || slices.ContainsFunc(kept, func(o *seat) bool { return o.balancer.ProbePort == b.ProbePort })
+		vetoed := node.KeepProbes || vetoes[b.ProbePort]
 		if !vetoed {
 			verdict.ProbePorts = append(verdict.ProbePorts, b.ProbePort)
 		}
@@ -94,6 +100,16 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time, timeout time.Dur
 	slices.SortFunc(verdict.TrafficAddresses, netip.AddrPort.Compare)
 	verdict.TrafficAddresses = slices.Compact(verdict.TrafficAddresses)
 	return &verdict
+}
+
+// drainTimeout is the longest among the balancers that have or had the node, or zero.
+func drainTimeout(seats []*seat) (longest time.Duration) {
+	for _, s := range seats {
+		if !s.out || s.released || s.health != "" {
+			longest = max(longest, s.balancer.DrainTimeout)
+		}
+	}
+	return longest
 }
 
 // progress says how far the balancers that released the node have let go.

@@ -44,9 +44,10 @@ func (r *Reconciler) guardProbe(ctx context.Context, service *corev1.Service, pl
 		// Not every provider states the path.
 		return probecheck.Probe{Port: seen.ProbePort, Path: cmp.Or(seen.ProbePath, move.To.Path), ProxyProtocol: seen.ProxyProtocol}
 	}
-	seen, known := r.config.Targets.Observation(plan.Owner)
+	seen, serving, known := r.config.Targets.Observation(plan.Owner)
 	if !known {
 		seen, err = r.config.Provider.Observe(ctx, plan.Owner)
+		serving = slices.Contains(slices.Collect(maps.Values(seen.Targets)), providers.Healthy)
 	}
 	if errors.Is(err, providers.ErrNotFound) || err == nil && (seen.ProbePort == 0 || live(seen) == move.To) {
 		return plan, "", nil
@@ -58,7 +59,7 @@ func (r *Reconciler) guardProbe(ctx context.Context, service *corev1.Service, pl
 		return plan, "", fmt.Errorf("reading the probe before changing the balancer: %w", err)
 	}
 
-	move.From, move.Serving = live(seen), slices.Contains(slices.Collect(maps.Values(seen.Targets)), providers.Healthy)
+	move.From, move.Serving = live(seen), serving
 	move.Before = probecheck.Ask(ctx, nodes, move.From)
 	if objection = move.Objection(); objection != "" {
 		plan.Probe.Port, plan.Probe.Path, plan.ProxyProtocol = move.From.Port, move.From.Path, move.From.ProxyProtocol

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +56,7 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 
 	health := r.config.Targets.Health(owner)
 	edited := h.ensured == nil || !reflect.DeepEqual(h.ensured.plan, plan)
-	if edited || !time.Now().Before(h.due) || h.ensured.overtakenBy(health) {
+	if edited || h.ensured.overtakenBy(health) || r.isDue(h) {
 		if edited {
 			r.cloudBackoff.Forget(owner)
 			r.announce(service, plan, h.ensured == nil)
@@ -70,7 +71,11 @@ func (r *Reconciler) provide(ctx context.Context, service *corev1.Service) error
 	if health == drain.HealthFailing {
 		r.diagnose(ctx, h.ensured)
 	}
-	r.queue.AddAfter(owner, time.Until(h.due))
+	if h.ensured.status.Provisioning {
+		r.queue.Hurry(owner, time.Until(h.due))
+	} else {
+		r.queue.AddAfter(owner, time.Until(h.due))
+	}
 	return r.report(ctx, service, h.ensured, health)
 }
 
@@ -93,10 +98,19 @@ func (r *Reconciler) ensure(ctx context.Context, service *corev1.Service, plan p
 	safe, objection, err := r.guardProbe(ctx, service, plan)
 	if err == nil {
 		status, err = r.config.Provider.Ensure(ctx, safe)
+		if isAddressChange(err) {
+			status, err = r.replace(ctx, service, safe, err)
+		}
 	}
 	if errors.Is(err, providers.ErrInProgress) {
 		status, err = providers.Status{Provisioning: true}, nil
 	}
+	for _, warning := range status.Warnings {
+		if h.ensured == nil || !slices.Contains(h.ensured.status.Warnings, warning) {
+			r.config.Recorder.Event(service, corev1.EventTypeWarning, "CloudSettingUnsafe", warning)
+		}
+	}
+	h.needsTurn = false
 	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent, probe: probeOf(safe), objection: objection}
 	r.config.Targets.Refresh(owner)
 
@@ -106,7 +120,7 @@ func (r *Reconciler) ensure(ctx context.Context, service *corev1.Service, plan p
 	}
 	r.cloudBackoff.Forget(owner)
 	h.due = time.Now().Add(wait.Jitter(r.config.RepairPeriod, 0.2))
-	if status.Provisioning {
+	if h.needsTurn = !status.Provisioning; status.Provisioning {
 		h.due = time.Now().Add(progressPoll)
 	}
 }

@@ -4,10 +4,12 @@ package reconcile
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -36,7 +38,8 @@ const (
 type Targets interface {
 	Refresh(providers.Owner)
 	Health(providers.Owner) drain.Health
-	Observation(providers.Owner) (providers.Observation, bool)
+	Observation(providers.Owner) (seen providers.Observation, serving, known bool)
+	Pace() (restInterval time.Duration, busy bool)
 }
 
 // Config is what a Reconciler works with.
@@ -60,12 +63,14 @@ type Reconciler struct {
 	nodes    corelisters.NodeLister
 	// queue backs off after API server errors. Cloud errors have backoff of
 	// their own, which the events that our status writes cause cannot cut short.
-	queue        workqueue.TypedRateLimitingInterface[providers.Owner]
+	queue        work.LanedQueue[providers.Owner]
 	cloudBackoff workqueue.TypedRateLimiter[providers.Owner]
 
 	mu      sync.Mutex
 	records map[providers.Owner]*history
 	orphans sets.Set[providers.Owner]
+	// lastRepair is the latest turn that was given out for a routine repair.
+	lastRepair time.Time
 }
 
 // history saves calls and events. Nothing is lost with it in a restart.
@@ -75,6 +80,8 @@ type history struct {
 	// due is the earliest time for the next cloud call, short of an edit.
 	due     time.Time
 	ensured *attempt
+	// needsTurn says that the call then due is routine, and has no turn yet.
+	needsTurn bool
 	// deleting is set once the first deletion has been announced.
 	deleting bool
 	// rival is the last warning given about another controller.
@@ -88,20 +95,28 @@ func New(config Config) (*Reconciler, error) {
 		config:       config,
 		services:     services.Lister(),
 		nodes:        config.Informers.Core().V1().Nodes().Lister(),
-		queue:        work.NewQueue[providers.Owner]("services", 50*time.Millisecond, 30*time.Second),
+		queue:        work.NewLanedQueue[providers.Owner]("services", 50*time.Millisecond, 30*time.Second),
 		cloudBackoff: workqueue.NewTypedItemExponentialFailureRateLimiter[providers.Owner](time.Second, min(5*time.Minute, config.RepairPeriod)),
 		records:      map[providers.Owner]*history{},
 		orphans:      sets.New[providers.Owner](),
 	}
-	changed := func(service *corev1.Service) {
-		if service != nil && (service.Spec.Type == corev1.ServiceTypeLoadBalancer || bearsOurMarks(service)) {
+	changed := func(service *corev1.Service, urgent bool) {
+		switch {
+		case service == nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer && !bearsOurMarks(service):
+		case urgent || len(service.Status.LoadBalancer.Ingress) == 0 || service.DeletionTimestamp != nil:
 			r.Enqueue(providers.OwnerOf(service))
+		default:
+			r.queue.Add(providers.OwnerOf(service))
 		}
 	}
 	_, err := services.TypedInformer().AddTypedEventHandler(cache.TypedResourceEventHandlerFuncs[*corev1.Service]{
-		AddFunc:    changed,
-		UpdateFunc: func(old, service *corev1.Service) { changed(old); changed(service) },
-		DeleteFunc: func(deleted cache.DeletedObject[*corev1.Service]) { changed(deleted.OptionalObj) },
+		AddFunc: func(service *corev1.Service) { changed(service, false) },
+		UpdateFunc: func(old, service *corev1.Service) {
+			edited := !equality.Semantic.DeepEqual(old.Spec, service.Spec) || !maps.Equal(old.Annotations, service.Annotations)
+			changed(old, edited)
+			changed(service, edited)
+		},
+		DeleteFunc: func(deleted cache.DeletedObject[*corev1.Service]) { changed(deleted.OptionalObj, true) },
 	})
 	return r, err
 }
@@ -126,8 +141,18 @@ func (r *Reconciler) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Enqueue has the Service looked at again.
-func (r *Reconciler) Enqueue(owner providers.Owner) { r.queue.Add(owner) }
+// Enqueue has the Service looked at again, ahead of routine checks.
+func (r *Reconciler) Enqueue(owner providers.Owner) { r.queue.Hurry(owner, 0) }
+
+// HealthChanged has the Service's condition brought up to date.
+func (r *Reconciler) HealthChanged(owner providers.Owner) {
+	if service := r.lookUp(owner); service != nil && meta.IsStatusConditionTrue(service.Status.Conditions, claim.ConditionReady) {
+		// After a restart this comes for every Service, and is no reason to hurry.
+		r.queue.Add(owner)
+	} else {
+		r.Enqueue(owner)
+	}
+}
 
 // sync returns the API server's errors. The cloud's go on the Service.
 func (r *Reconciler) sync(ctx context.Context, owner providers.Owner) error {

@@ -80,7 +80,7 @@ func readiness(last *attempt, health drain.Health, old *metav1.Condition) metav1
 		return ready(metav1.ConditionTrue, reasonReady, "The balancer is ready, and waits for the Service to have a ready endpoint.")
 	case health == drain.HealthNoNodes:
 		return ready(metav1.ConditionFalse, reasonNoHealthyTargets,
-			"No node can be a target: each one is leaving, or has no spec.providerID of this cloud.")
+			"No node can be a target: each one is leaving, does not match the Service's node selector, or has no spec.providerID of this cloud.")
 	case health == drain.HealthFailing:
 		return ready(metav1.ConditionFalse, reasonNoHealthyTargets,
 			fmt.Sprintf("No node passes the probe of %s. %s", last.probe, last.cause))

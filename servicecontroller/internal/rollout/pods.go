@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -26,6 +25,7 @@ import (
 // Pods watches the pods that were given a sleep, and no others.
 type Pods struct {
 	informer  cache.SharedIndexInformer
+	indexer   cache.TypedIndexer[*corev1.Pod]
 	lister    corelisters.PodLister
 	endpoints endpoints.Index
 }
@@ -33,9 +33,35 @@ type Pods struct {
 // NewPods returns Pods that know of no sleep until Watch is called.
 func NewPods(client kubernetes.Interface, index endpoints.Index) (*Pods, error) {
 	informer := coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0,
-		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
+		cache.Indexers{},
 		func(options *metav1.ListOptions) { options.LabelSelector = SleepLabel })
-	return &Pods{informer: informer, lister: corelisters.NewPodLister(informer.GetIndexer()), endpoints: index}, informer.SetTransform(slim)
+	typed := cache.NewTypedSharedIndexInformer[*corev1.Pod](informer)
+	err := typed.AddTypedIndexers(cache.TypedIndexers[*corev1.Pod]{byLabel: func(pod *corev1.Pod) (keys []string, _ error) {
+		for key, value := range pod.Labels {
+			keys = append(keys, labelKey(pod.Namespace, key, value))
+		}
+		return keys, nil
+	}})
+	pods := &Pods{informer: informer, indexer: typed.GetTypedIndexer(), lister: corelisters.NewPodLister(informer.GetIndexer()), endpoints: index}
+	return pods, errors.Join(err, informer.SetTransform(slim))
+}
+
+const byLabel = "label"
+
+func labelKey(namespace, key, value string) string { return namespace + "/" + key + "=" + value }
+
+// candidates returns the pods that have the rarest of the Service's labels.
+func (p *Pods) candidates(service *corev1.Service) (pods []*corev1.Pod) {
+	for key, value := range service.Spec.Selector {
+		found, err := p.indexer.ByTypedIndex(byLabel, labelKey(service.Namespace, key, value))
+		utilruntime.Must(err) // Only a missing index fails.
+		if len(found) == 0 {
+			return nil
+		} else if pods == nil || len(found) < len(pods) {
+			pods = found
+		}
+	}
+	return pods
 }
 
 // slim keeps only what this package reads.
@@ -85,9 +111,7 @@ func (p *Pods) Of(service *corev1.Service, except types.UID) []plan.Pod {
 		return nil
 	}
 	sleepers := map[types.UID]*corev1.Pod{}
-	cached, err := p.lister.Pods(service.Namespace).List(labels.Everything())
-	utilruntime.Must(err) // Only a missing index fails.
-	for _, pod := range cached {
+	for _, pod := range p.candidates(service) {
 		if selects(service, pod) && shortestSleep(pod) > 0 {
 			sleepers[pod.UID] = pod
 		}

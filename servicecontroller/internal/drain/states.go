@@ -1,0 +1,59 @@
+package drain
+
+import "github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
+
+// dismiss marks the targets that are being told to drain.
+func dismiss(states plan.States, wanted plan.Places) plan.States {
+	draft := plan.Draft[plan.State]{BySlot: states}
+	for i, place := range wanted {
+		if slot := plan.Slot(i); place == plan.Leaving {
+			draft.Set(slot, states.At(slot)|plan.Dismissed)
+		}
+	}
+	return draft.BySlot
+}
+
+// confirm takes the cloud's acceptance of a removal for a reading of it.
+func confirm(states plan.States, before, accepted plan.Places) plan.States {
+	draft := plan.Draft[plan.State]{BySlot: states}
+	for i, state := range states {
+		if slot := plan.Slot(i); accepted.At(slot) != plan.Active && accepted.At(slot) != before.At(slot) && state.Health() != "" {
+			draft.Set(slot, plan.Draining)
+		}
+	}
+	return draft.BySlot
+}
+
+// presumeJoined adds the targets that were set since the last reading. Without
+// them a node that takes traffic would count as drained at once.
+func presumeJoined(states plan.States, wanted plan.Places) plan.States {
+	draft := plan.Draft[plan.State]{BySlot: states}
+	for i, place := range wanted {
+		if slot := plan.Slot(i); place != plan.Out && states.At(slot).Health() == "" {
+			draft.Set(slot, states.At(slot)|plan.Pending)
+		}
+	}
+	return draft.BySlot
+}
+
+// placesOf returns the membership that a reading shows.
+func placesOf(states plan.States) plan.Places {
+	places := make(plan.Places, len(states))
+	for slot, state := range states {
+		if state == plan.Draining {
+			places[slot] = plan.Leaving
+		} else if state != plan.Absent {
+			places[slot] = plan.Active
+		}
+	}
+	return places
+}
+
+// compare reports whether going from one membership to the next adds or removes a serving target.
+func compare(from, to plan.Places) (adds, removes bool) {
+	for slot := range plan.Slot(max(len(from), len(to))) {
+		was, is := from.At(slot) == plan.Active, to.At(slot) == plan.Active
+		adds, removes = adds || is && !was, removes || was && !is
+	}
+	return adds, removes
+}
