@@ -90,6 +90,21 @@ func (a *awsTest) settle(spec providers.Spec) providers.Status {
 	return status
 }
 
+// dropReplacedGroups applies an edit, and restarts so that the groups that it replaced go at once.
+func (a *awsTest) dropReplacedGroups(spec providers.Spec) {
+	a.t.Helper()
+	must(a.t, a.ensure(spec))
+	a.restart()
+	a.eventually(func() error {
+		must(a.t, a.ensure(spec))
+		out, err := a.elb.DescribeTargetGroups(a.t.Context(), &elb.DescribeTargetGroupsInput{})
+		if err == nil && len(out.TargetGroups) > len(spec.Ports) {
+			return errors.New("a replaced target group is still there")
+		}
+		return err
+	})
+}
+
 // wantRefusal checks that Ensure refuses the Service and writes nothing.
 func (a *awsTest) wantRefusal(spec providers.Spec, reason providers.Reason, mention string) {
 	a.t.Helper()

@@ -24,9 +24,9 @@ const (
 
 // AWSTargetGroups names target groups of the user's.
 var AWSTargetGroups = declare(Type[[]AWSTargetGroup]{"List of `port=ARN`", parseAWSTargetGroups}, Declaration{
-	Name: "lameduck.dev/aws-target-groups", Clouds: []Cloud{AWS}, Absent: "A balancer is built", Exposure: true,
+	Name: "lameduck.dev/aws-target-groups", Clouds: []Cloud{AWS}, Absent: "A balancer is built", Exposure: true, ReadEmpty: true,
 	Meaning: "Keeps the members of [your own target groups](aws.md#your-own-balancer) and builds no balancer. " +
-		"A port is a name or a number, and a Service with one port can give the ARN alone",
+		"A port is a name or a number, and a Service with one port can give the ARN alone. An empty value is refused",
 })
 
 // Where the balancer is, and who reaches it.

@@ -71,19 +71,28 @@ func (a *account) deleteListener(ctx context.Context, arn string) error {
 	return ignoreCode(err, codeNoListener)
 }
 
-// setExtraCertificates makes those that SNI picks among the wanted ones. The default may be listed or not.
-func (a *account) setExtraCertificates(ctx context.Context, l liveListener, want []string) error {
+// certificates returns the default one and those that SNI picks among.
+func (a *account) certificates(ctx context.Context, l liveListener) ([]string, error) {
 	have := []string{l.certificate}
 	for pages := elb.NewDescribeListenerCertificatesPaginator(a.elb, &elb.DescribeListenerCertificatesInput{ListenerArn: &l.arn}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, c := range page.Certificates {
 			if !aws.ToBool(c.IsDefault) {
 				have = append(have, aws.ToString(c.CertificateArn))
 			}
 		}
+	}
+	return have, nil
+}
+
+// setExtraCertificates takes all of the wanted ones, the listener's default included.
+func (a *account) setExtraCertificates(ctx context.Context, l liveListener, want []string) error {
+	have, err := a.certificates(ctx, l)
+	if err != nil {
+		return err
 	}
 	var addErr error
 	for _, arn := range want {

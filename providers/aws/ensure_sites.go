@@ -21,15 +21,36 @@ func (b *build) findSites(ctx context.Context) (sites, error) {
 		}
 	}
 	fresh, err := b.sitesAmong(ctx, all, nil)
-	switch {
-	case err != nil || b.balancer == nil:
+	if err != nil || b.balancer == nil {
 		return fresh, err
-	case b.balancer.scheme != b.design.scheme():
+	}
+	if err := b.checkTLSIsProven(ctx); err != nil {
+		return nil, err
+	}
+	if b.balancer.scheme != b.design.scheme() {
 		return nil, refuse(providers.ReasonAddressChangeRefused, "load balancer %s is %s, and making it %s would change its address: undo the edit, or create another Service",
 			b.name, b.balancer.scheme, b.design.scheme())
-	default:
-		return nil, refuse(providers.ReasonAddressChangeRefused, "load balancer %s would lose a subnet, an Elastic IP or a private address, and so must be replaced: undo the edit, or create another Service", b.name)
 	}
+	return nil, refuse(providers.ReasonAddressChangeRefused, "load balancer %s would lose a subnet, an Elastic IP or a private address, and so must be replaced: undo the edit, or create another Service", b.name)
+}
+
+// checkTLSIsProven keeps a balancer from being given up for one whose certificates
+// AWS may refuse. Only a listener that has them shows that it will not.
+func (b *build) checkTLSIsProven(ctx context.Context) error {
+	want := b.design.tls
+	if len(want.certificates) == 0 {
+		return nil
+	}
+	for _, port := range slices.Sorted(maps.Keys(b.listeners)) {
+		if l := b.listeners[port]; l.policy == want.policy {
+			have, err := b.account.certificates(ctx, l)
+			if err != nil || !slices.ContainsFunc(want.certificates, func(arn string) bool { return !slices.Contains(have, arn) }) {
+				return err
+			}
+		}
+	}
+	return refuse(providers.ReasonInvalidService,
+		"the edit would replace load balancer %s with one whose certificates or TLS policy are untried: make the TLS edit first, and then change the address", b.name)
 }
 
 // candidateSubnets reads all of the VPC's only if an annotation may mean any of them.

@@ -68,9 +68,14 @@ func (d *design) place(subnets []subnet, have sites) (sites, error) {
 func (d *design) siteIn(s subnet, inUse bool) (site, error) {
 	at := site{subnet: s.id}
 	for _, address := range d.privateAddresses {
-		if s.cidr.Contains(address) {
-			at.privateAddress = address.String()
+		if !s.cidr.Contains(address) {
+			continue
 		}
+		if !s.cidr.Contains(address.Prev().Prev().Prev().Prev()) || !s.cidr.Contains(address.Next()) {
+			return at, refuse(providers.ReasonAddressUnavailable, "annotation %s has %s, but AWS reserves a subnet's first four addresses and its last: give another",
+				annotation.AWSPrivateAddresses.Name, address)
+		}
+		at.privateAddress = address.String()
 	}
 	switch {
 	case len(d.privateAddresses) > 0 && at.privateAddress == "":
