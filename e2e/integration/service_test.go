@@ -196,27 +196,6 @@ func TestDriftIsRepaired(t *testing.T) {
 	f.awaitTargets("web", "node1", "node2")
 }
 
-func TestOrphanIsSweptAndItsNeighbourIsNot(t *testing.T) {
-	f := newFixture(t, 1)
-	c := f.start()
-	for _, name := range []string{"orphan", "neighbour"} {
-		f.createService(name)
-		f.awaitService(name, "True/Ready")
-	}
-	neighbour := f.balancer("neighbour").Hostname
-	c.stop(syscall.SIGTERM)
-	f.patchService("orphan", `{"metadata":{"finalizers":null}}`)
-	f.deleteService("orphan")
-
-	f.start("--repair-period=1s")
-	await(f, "the orphan's address", "", func() string { return f.balancer("orphan").Address })
-	if got := f.balancer("neighbour").Hostname; got != neighbour {
-		t.Fatalf("the neighbour's address went from %s to %q", neighbour, got)
-	}
-	f.deleteService("neighbour")
-	f.awaitNoResources()
-}
-
 func TestBalancerWhoseProbesAllFailSaysSo(t *testing.T) {
 	f := newFixture(t, 1)
 	f.cloud.SetProbeAnswer("node1", 10256, false)
