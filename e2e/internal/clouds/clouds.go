@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/console"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/awssim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/azuresim"
@@ -46,6 +48,9 @@ type Cloud struct {
 	Simulate   func(Setting) sim.Cloud
 	// Provide is nil where no controller makes the balancers.
 	Provide Provide
+	// Console and ServeExpired, the API's answer to expired credentials, are nil where there is no API.
+	Console      func(console.Account) (console.Console, error)
+	ServeExpired http.HandlerFunc
 	// SpotWarning is how long a machine lives after its spot notice, or zero if there is none.
 	SpotWarning time.Duration
 	// PreemptsUnwarned says that a machine gets that warning only if it was asked for.
@@ -73,7 +78,8 @@ var byName = map[string]Cloud{
 		Simulate: func(s Setting) sim.Cloud {
 			return awssim.New(awssim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network})
 		},
-		Provide:       provide(aws.ParseConfig, aws.New),
+		Provide: provide(aws.ParseConfig, aws.New),
+		Console: console.AWS, ServeExpired: awssim.ServeExpired,
 		ProxyProtocol: map[string]string{"service.beta.kubernetes.io/aws-load-balancer-proxy-protocol": "*"},
 	},
 	"azure": {
@@ -85,6 +91,7 @@ var byName = map[string]Cloud{
 			})
 		},
 		Provide: provide(azure.ParseConfig, azure.New),
+		Console: console.Azure, ServeExpired: azuresim.ServeExpired,
 	},
 	"gcp": {
 		SpotWarning: 2 * time.Minute, PreemptsUnwarned: true,
@@ -93,6 +100,7 @@ var byName = map[string]Cloud{
 			return gcpsim.New(gcpsim.Options{Cluster: s.Cluster, Timing: s.Timing, Seed: s.Seed, Network: &s.Network, Discovery: s.Schema})
 		},
 		Provide: provide(gcp.ParseConfig, gcp.New),
+		Console: console.GCP, ServeExpired: gcpsim.ServeExpired,
 	},
 	"none": {
 		ProxyProtocol: map[string]string{haproxy.ProxyAnnotation: "true"},

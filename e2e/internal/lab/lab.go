@@ -95,13 +95,17 @@ func (l *Lab) connect(ctx context.Context) error {
 	if l.facts, err = call[Facts](ctx, l, "Facts", struct{}{}); err != nil {
 		return err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", l.dir().kubeconfig())
+	l.Kube, err = l.clientFor(l.dir().kubeconfig())
+	return err
+}
+
+func (l *Lab) clientFor(kubeconfig string) (kubernetes.Interface, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	config.Dial, config.Proxy, config.QPS = l.Dialer(Inside), noProxy, -1
-	l.Kube, err = kubernetes.NewForConfig(config)
-	return err
+	return kubernetes.NewForConfig(config)
 }
 
 func peerPid(conn *net.UnixConn) (int, error) {

@@ -33,6 +33,7 @@ type Facts struct {
 type machines struct {
 	record
 	cloud sim.Cloud
+	api   *cloudAPI
 	plane *controlplane.ControlPlane
 	facts Facts
 

@@ -36,6 +36,7 @@ const (
 	supervisorRole = "supervisor"
 	nodeRole       = "node"
 	stockRole      = "stock-controller"
+	neighbourRole  = "neighbour"
 )
 
 // Roles are the processes that a lab starts by running the lab program again.
@@ -44,6 +45,7 @@ var Roles = map[string]func(ctx context.Context, name string) error{
 	supervisorRole: withRecord(asInit(supervise)),
 	nodeRole:       withRecord(asInit(runNode)),
 	stockRole:      withRecord(runStockController),
+	neighbourRole:  withRecord(runNeighbour),
 }
 
 func withRecord(role func(context.Context, record) error) func(context.Context, string) error {
@@ -99,8 +101,9 @@ func supervise(ctx context.Context, r record) error {
 	})
 	access := cloud.Access("http://" + cloudAPIAddress.String())
 
+	api := &cloudAPI{serve: cloud.ServeHTTP, serveExpired: kind.ServeExpired}
 	failed := make(chan error)
-	for address, handler := range map[netip.AddrPort]http.Handler{cloudAPIAddress: cloud, metadataAddress: cloud.Metadata()} {
+	for address, handler := range map[netip.AddrPort]http.Handler{cloudAPIAddress: api, metadataAddress: cloud.Metadata()} {
 		go func() { failed <- http.ListenAndServe(address.String(), handler) }()
 	}
 	plane, err := startControlPlane(ctx, r, access)
@@ -112,7 +115,7 @@ func supervise(ctx context.Context, r record) error {
 		return err
 	}
 	go func() { failed <- fmt.Errorf("the cloud stopped: %w", cloud.Run(ctx)) }()
-	machines := &machines{record: r, cloud: cloud, plane: plane, running: map[string]machine{},
+	machines := &machines{record: r, cloud: cloud, api: api, plane: plane, running: map[string]machine{},
 		facts: Facts{ClientNamespaceFD: int(client), Access: access}}
 	go func() { failed <- serveCalls(r.dir().socket(), machines) }()
 	return <-failed
