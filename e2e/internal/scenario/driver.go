@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/console"
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 )
@@ -31,6 +32,9 @@ type Driver struct {
 	abort func(error)
 	// narrator is set while a load runs.
 	narrator *narrator
+	// account and foreign are set once look-alikes have been planted.
+	account console.Console
+	foreign console.Inventory
 
 	mu       sync.Mutex
 	timeline io.Writer

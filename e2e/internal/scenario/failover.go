@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -61,15 +62,17 @@ var FailoverPathCut = falseAlarm("failover-path-cut", "cut the path from every c
 
 // FailoverAPIOutage also hides a node from both witnesses around the API
 // server's return. At any other time that would have its pods marked.
-var FailoverAPIOutage = falseAlarm("failover-api-outage", "stop the API server for two minutes, and hide a node as it returns", func(t *Traffic, node string) {
+var FailoverAPIOutage = audited(falseAlarm("failover-api-outage", "stop the API server for two minutes, and hide a node as it returns", func(t *Traffic, node string) {
 	d := t.service.driver
-	knocks := d.knocksFromPeers(node)
+	knocks, nodes, writes := d.knocksFromPeers(node), d.Nodes(), d.Cloud().Writes
+	undisturbed := func() bool { return t.service.allHealthy(nodes) && d.Cloud().Writes == writes }
+	const atRest = "every node is healthy, and nothing is written to the cloud"
 	d.Say("stops the API server for %s", apiOutage)
 	d.Must(d.Lab.StopAPIServer(d.ctx))
-	d.Sleep(apiOutage - longerThanFailover)
+	d.Throughout(apiOutage-longerThanFailover, atRest, undisturbed)
 	d.Say("hides %s from the controllers and the agents", node)
 	hidden := d.filter(node, "prerouting", knocks, "drop")
-	d.Sleep(longerThanFailover)
+	d.Throughout(longerThanFailover, atRest, undisturbed)
 	if _, err := d.Lab.Kube.CoreV1().Nodes().Get(d.ctx, node, metav1.GetOptions{}); err == nil {
 		d.Failf("the API server still answers")
 	}
@@ -80,7 +83,14 @@ var FailoverAPIOutage = falseAlarm("failover-api-outage", "stop the API server f
 	d.awaitFailoverEvent(node, "FailoverPaused")
 	// Long enough for failover to resume.
 	d.markNoPodFor(2 * longerThanFailover)
-})
+	if !undisturbed() {
+		d.Failf("after the outage it was no longer true that %s", atRest)
+	}
+	d.Kubectl("cordon", node)
+	d.WaitUntil(node+" fails its probes", func() bool { return d.Lab.Probe(node, healthprobe.DefaultPort) == http.StatusServiceUnavailable })
+	d.note("lameduck", "acts on a cordon again")
+	d.Kubectl("uncordon", node)
+}))
 
 // FailoverHalfCut shows that a partition is not taken for crashes, even when it heals unevenly.
 var FailoverHalfCut = func() Scenario {
@@ -120,11 +130,13 @@ func falseAlarm(name, summary string, fault func(t *Traffic, node string)) Scena
 		node, _ := d.twoNodesWithoutController()
 		traffic.WaitUntilServedBy(node)
 
+		marks := func() []corev1.Event { return d.nodeEvents("reason=FailoverMarkedPods") }
+		earlier := len(marks())
 		fault(traffic, node)
 		result := traffic.Finish()
 		// A kubelet could have undone a mark between two looks.
-		if events := d.nodeEvents("reason=FailoverMarkedPods"); len(events) > 0 {
-			d.Failf("failover marked pods: %s", events[0].Message)
+		if events := marks(); len(events) > earlier {
+			d.Failf("failover marked pods: %s", events[len(events)-1].Message)
 		}
 		d.WaitUntil("no Node has an inquiry or an answer left", func() bool {
 			return !slices.ContainsFunc(d.Nodes(), func(name string) bool {

@@ -49,14 +49,19 @@ func (d *Driver) mustBeEmpty(node string) {
 	d.Say("finds no pod to evict on %s", node)
 }
 
+// leader returns the lease's holder, which names a pod and one process of it.
+func (d *Driver) leader() string {
+	lease, err := d.Lab.Kube.CoordinationV1().Leases(lab.Namespace).Get(d.ctx, healthprobe.DefaultLeaseName, metav1.GetOptions{})
+	d.Must(err)
+	return ptr.Deref(lease.Spec.HolderIdentity, "")
+}
+
 // leaderNode returns the node of the leading controller, or "" in a stock lab.
 func (d *Driver) leaderNode() string {
 	if d.Lab.Options.Stock {
 		return ""
 	}
-	lease, err := d.Lab.Kube.CoordinationV1().Leases(lab.Namespace).Get(d.ctx, healthprobe.DefaultLeaseName, metav1.GetOptions{})
-	d.Must(err)
-	name, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
+	name, _, _ := strings.Cut(d.leader(), "_")
 	pod, err := d.Lab.Kube.CoreV1().Pods(lab.Namespace).Get(d.ctx, name, metav1.GetOptions{})
 	d.Must(err)
 	return pod.Spec.NodeName

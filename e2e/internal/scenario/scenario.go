@@ -38,6 +38,7 @@ var All = []Scenario{
 	LocalRollout, LocalRolloutSingle, LocalScaleDown, LocalDaemonSetRollout, LocalRolloutPublishNotReady, LocalRolloutOwnHook,
 	LikeIngressNginx, LikeEnvoyGateway, LikeIstio, LikeTraefik,
 	NodeCrash, FailoverAgentKill, FailoverPathCut, FailoverAPIOutage, FailoverHalfCut,
+	LeaderKill, LeaderDrain, ExpiredCredentials, EditedParts, DeletedParts, StrippedFinalizer, TwoClusters, Faults,
 }
 
 // Named finds a scenario.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -67,6 +68,8 @@ func ServiceName(name string) func(*App) {
 type Service struct {
 	Name   string
 	driver *Driver
+	// published is the status as last read. It tells the balancer from another cluster's of the same name.
+	published atomic.Pointer[corev1.LoadBalancerIngress]
 }
 
 // Deploy applies the test application, and waits until it is fully in service.
@@ -78,10 +81,7 @@ func (d *Driver) Deploy(edits ...func(*App)) *Service {
 
 // Apply applies the test application, and waits only for its pods.
 func (d *Driver) Apply(edits ...func(*App)) *Service {
-	var app App
-	documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(examples.Web))
-	d.Must(documents.Decode(&app.Deployment))
-	d.Must(documents.Decode(&app.Service))
+	app := d.example()
 	for _, edit := range edits {
 		edit(&app)
 	}
@@ -96,6 +96,13 @@ func (d *Driver) Apply(edits ...func(*App)) *Service {
 	return &Service{Name: app.Service.Name, driver: d}
 }
 
+func (d *Driver) example() (app App) {
+	documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(examples.Web))
+	d.Must(documents.Decode(&app.Deployment))
+	d.Must(documents.Decode(&app.Service))
+	return app
+}
+
 // Cloud returns the simulated account as it is now.
 func (d *Driver) Cloud() sim.Report {
 	report, err := d.Lab.Cloud(d.ctx)
@@ -107,6 +114,9 @@ func (d *Driver) Cloud() sim.Report {
 func (s *Service) Object() *corev1.Service {
 	service, err := s.driver.Lab.Kube.CoreV1().Services(metav1.NamespaceDefault).Get(s.driver.ctx, s.Name, metav1.GetOptions{})
 	s.driver.Must(err)
+	if ingress := service.Status.LoadBalancer.Ingress; len(ingress) > 0 {
+		s.published.Store(&ingress[0])
+	}
 	return service
 }
 
@@ -114,12 +124,17 @@ func (s *Service) Object() *corev1.Service {
 func (s *Service) Balancer() sim.LoadBalancer { return s.balancerIn(s.driver.Cloud()) }
 
 func (s *Service) balancerIn(report sim.Report) sim.LoadBalancer {
-	for _, balancer := range report.LoadBalancers {
-		if balancer.Service == metav1.NamespaceDefault+"/"+s.Name {
+	namesakes := slices.DeleteFunc(slices.Clone(report.LoadBalancers), func(b sim.LoadBalancer) bool { return b.Service != metav1.NamespaceDefault+"/"+s.Name })
+	for _, balancer := range namesakes {
+		if len(namesakes) == 1 || isAt(balancer, s.published.Load()) {
 			return balancer
 		}
 	}
 	return sim.LoadBalancer{}
+}
+
+func isAt(balancer sim.LoadBalancer, ingress *corev1.LoadBalancerIngress) bool {
+	return ingress != nil && (ingress.IP == balancer.Address || ingress.IP == "" && ingress.Hostname == balancer.Hostname)
 }
 
 // State returns the balancer's view of the node, or "" if it is not a target.
