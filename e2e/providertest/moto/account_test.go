@@ -78,10 +78,14 @@ func (a *account) restart() {
 	a.provider = must(aws.New(a.t.Context(), must(aws.ParseConfig(strings.NewReader(config))), cluster))
 }
 
-func (a *account) addSubnet(name, zone, roleTag string) string {
+func (a *account) addSubnet(name, zone string, roleTags ...string) string {
+	tags := []ec2types.Tag{{Key: new("Name"), Value: &name}}
+	for _, key := range roleTags {
+		tags = append(tags, ec2types.Tag{Key: &key, Value: new("1")})
+	}
 	id := *must(a.ec2.CreateSubnet(a.t.Context(), &ec2.CreateSubnetInput{
 		VpcId: &a.vpc, AvailabilityZone: new(region + zone), CidrBlock: new(fmt.Sprintf("10.0.%d.0/24", len(a.names))),
-		TagSpecifications: []ec2types.TagSpecification{{ResourceType: "subnet", Tags: []ec2types.Tag{{Key: new("Name"), Value: &name}, {Key: &roleTag, Value: new("1")}}}},
+		TagSpecifications: []ec2types.TagSpecification{{ResourceType: "subnet", Tags: tags}},
 	})).Subnet.SubnetId
 	a.names[id] = name
 	return id
@@ -120,6 +124,22 @@ func annotated(spec providers.Spec, pairs ...string) providers.Spec {
 	return spec
 }
 
+func (a *account) ensure(spec providers.Spec) (providers.Status, error) {
+	plan, err := a.provider.Plan(spec)
+	if err != nil {
+		return providers.Status{}, err
+	}
+	return a.provider.Ensure(a.t.Context(), plan)
+}
+
+func (a *account) wantRefusal(spec providers.Spec, reason providers.Reason, mention string) {
+	a.t.Helper()
+	_, err := a.ensure(spec)
+	if refusal, ok := errors.AsType[*providers.Error](err); !ok || refusal.Reason != reason || !strings.Contains(err.Error(), mention) {
+		a.t.Errorf("got error %v, want reason %s and a mention of %q", err, reason, mention)
+	}
+}
+
 // serve makes a controller's passes over a Service until it has settled.
 func (a *account) serve(spec providers.Spec, nodes ...string) (status providers.Status) {
 	a.t.Helper()
@@ -128,11 +148,8 @@ func (a *account) serve(spec providers.Spec, nodes ...string) (status providers.
 		targets = append(targets, a.nodes[node])
 	}
 	a.settle(func() error {
-		plan, err := a.provider.Plan(spec)
-		if err != nil {
-			return err
-		}
-		if status, err = a.provider.Ensure(a.t.Context(), plan); err != nil {
+		var err error
+		if status, err = a.ensure(spec); err != nil {
 			return err
 		}
 		if status.Provisioning {
