@@ -179,3 +179,34 @@ func TestAWSStaysWithinTheAccountsRateLimits(t *testing.T) {
 		t.Errorf("%d calls took %d requests", calls, reads)
 	}
 }
+
+func TestAWSFinishesAnEditOfEverySettingWhenAReplyIsLost(t *testing.T) {
+	t.Parallel()
+	shop := service("shop", web, tls)
+	before := annotated(shop, "subnets", publicA, "eip-allocations", awssim.ElasticIP1, "additional-resource-tags", "old=1")
+	after := annotated(shop, "subnets", publicA+","+publicB, "eip-allocations", awssim.ElasticIP1+","+awssim.ElasticIP2, "additional-resource-tags", "new=1",
+		"ip-address-type", "dualstack", "connection-idle-timeout", "60", "ssl-ports", "443", "ssl-cert", awssim.Certificate+","+awssim.SecondCertificate)
+	for _, action := range []string{
+		"SetSubnets", "SetIpAddressType", "ModifyListener", "AddListenerCertificates", "ModifyListenerAttributes", "AddTags", "RemoveTags", "CreateTags", "DeleteTags",
+	} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			a, lost := newAWSTest(t, awssim.Options{IPv6: true}), make(chan bool, 1)
+			a.serve(before, "node1")
+			a.interceptNext(action, func(w http.ResponseWriter, r *http.Request, cloud http.Handler) {
+				lost <- true
+				cloud.ServeHTTP(httptest.NewRecorder(), r)
+				// The SDK does not retry this, so the Ensure ends here.
+				w.WriteHeader(http.StatusTeapot)
+			})
+			if err := a.ensure(after); err == nil || len(lost) == 0 {
+				t.Fatalf("%d replies were lost, and Ensure returned %v", len(lost), err)
+			}
+			a.restart()
+			a.settle(after)
+			a.wantSubnets(publicA, publicB)
+			a.wantIdleTimeout(80, "60")
+			wantValues(t, a.tagsOn(a.listener(443).ListenerArn), map[string]string{"old": "", "new": "1"})
+		})
+	}
+}
