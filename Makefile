@@ -9,7 +9,7 @@ TOOL := go run ./e2e/cmd/tool
 IS_ROOT := $(filter 0,$(shell id -u))
 AS_ROOT = sudo env "PATH=$$PATH" make $@
 
-.PHONY: build image lint test test-unit test-lab demo e2e clean
+.PHONY: build image lint test test-unit test-lab demo e2e bench clean
 # Nothing may compile while a lab counts lost requests.
 .NOTPARALLEL:
 
@@ -34,7 +34,7 @@ endif
 
 test-unit:
 	@echo "Running the unit and integration tests. With a cold cache they compile for several minutes first."
-	@$(TOOL) etcd kube-apiserver helm >/dev/null
+	@$(TOOL) etcd kube-apiserver helm moto_server >/dev/null
 	go test -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration)
 	@# These build the controller themselves, so Go's test cache cannot see it change.
 	go test -count=1 ./e2e/integration/...
@@ -55,6 +55,9 @@ demo: build
 e2e: build
 	bin/lab compare --cloud '$(CLOUD)'
 endif
+
+bench: build
+	bin/lab bench
 
 clean:
 	rm -rf bin dist

@@ -85,11 +85,7 @@ func readAnnotations(spec *Spec, mistakes *Mistakes) {
 	for _, mistake := range r.Mistakes {
 		mistakes.Add(ReasonInvalidService, mistake)
 	}
-
-	// An unclear value of this one means no.
-	lenient := annotation.NewReader(spec.Annotations)
-	annotation.KeepTerminatingEndpoints.In(lenient)
-	spec.Warnings = slices.Concat(spec.Warnings, r.Warnings, lenient.Mistakes)
+	spec.Warnings = append(spec.Warnings, r.Warnings...)
 }
 
 func override[T int32 | time.Duration](setting *T, key annotation.Key[T], r *annotation.Reader) {

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
@@ -14,9 +15,6 @@ import (
 const (
 	// Condition says whether a Service's pods can be replaced without loss.
 	Condition = "GracefulRollout"
-	// KeepTerminatingAnnotation leaves the probes of a Service with
-	// publishNotReadyAddresses to kube-proxy, which passes them for terminating pods.
-	KeepTerminatingAnnotation = "lameduck.dev/keep-terminating-endpoints"
 )
 
 // Reasons of Condition. The first two go with True.
@@ -36,7 +34,7 @@ const publishingLoss = "With spec.publishNotReadyAddresses, kube-proxy sends con
 	"Publish such addresses through a second, headless Service instead."
 
 func keepsTerminating(service *corev1.Service) bool {
-	keep, _ := providers.ParseBool(service.Annotations[KeepTerminatingAnnotation]) // The condition reports a mistake.
+	keep, _ := annotation.KeepTerminatingEndpoints.Of(service.Annotations) // The condition reports a mistake.
 	return keep && service.Spec.PublishNotReadyAddresses
 }
 
@@ -49,10 +47,9 @@ type advice struct {
 
 // forService returns the Service's condition. It has no reason if there is nothing to say.
 func (a advice) forService(service *corev1.Service, pods []*corev1.Pod) (condition metav1.Condition) {
-	if text, found := service.Annotations[KeepTerminatingAnnotation]; found {
-		if _, err := providers.ParseBool(text); err != nil {
-			return warning(reasonInvalidAnnotation, "Annotation %s is ignored: %.200s.", KeepTerminatingAnnotation, err.Error())
-		}
+	r := annotation.NewReader(service.Annotations)
+	if annotation.KeepTerminatingEndpoints.In(r); len(r.Mistakes) > 0 {
+		return warning(reasonInvalidAnnotation, "Ignoring %s.", r.Mistakes[0])
 	}
 	if keepsTerminating(service) {
 		return metav1.Condition{}

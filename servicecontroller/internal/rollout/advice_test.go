@@ -31,12 +31,12 @@ func TestAdviceNamesTheSecondsAndTheCure(t *testing.T) {
 		"published":           {pods: []*corev1.Pod{protected}, publishes: true, want: "False/PublishesNotReadyAddresses", parts: []string{"No probe can prevent"}},
 		"published and bare":  {pods: []*corev1.Pod{newPod(30, nil)}, publishes: true, want: "False/NoPreStopSleep", parts: []string{"17 seconds", "No probe can prevent"}},
 		"self-managed":        {pods: []*corev1.Pod{newPod(30, ownHook)}, publishes: true, keep: " Yes", want: "/"},
-		"a misspelt value":    {publishes: true, keep: "ture", want: "False/InvalidAnnotation", parts: []string{KeepTerminatingAnnotation, `"ture"`}},
+		"a misspelt value":    {publishes: true, keep: "ture", want: "False/InvalidAnnotation", parts: []string{"lameduck.dev/keep-terminating-endpoints", `"ture"`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			service := &corev1.Service{Spec: corev1.ServiceSpec{PublishNotReadyAddresses: test.publishes}}
 			if test.keep != "" {
-				service.Annotations = map[string]string{KeepTerminatingAnnotation: test.keep}
+				service.Annotations = map[string]string{"lameduck.dev/keep-terminating-endpoints": test.keep}
 			}
 			got := known.forService(service, test.pods)
 			if string(got.Status)+"/"+got.Reason != test.want {
