@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/bench"
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 )
@@ -47,6 +48,9 @@ func main() {
 		return
 	}
 	status := 1
+	if errors.Is(err, errMissed) {
+		os.Exit(status)
+	}
 	if _, notFound := errors.AsType[notFoundError](err); notFound {
 		status = statusNotFound
 	} else if interrupted {
@@ -76,8 +80,8 @@ func execute(ctx context.Context) error {
 		s.up(),
 		s.enter(lab.Inside, "Run a program with kubectl and helm set up"),
 		s.enter(lab.Client, "Run a program on a host outside the balancers"),
-		s.image(), s.powerOff(), s.notice(), s.cloud(), s.run(), s.demo(), s.compare(), s.down(),
-		hidden(scenario.LoadCommand, scenario.SendLoad),
+		s.image(), s.powerOff(), s.notice(), s.cloud(), s.run(), s.demo(), s.compare(), s.bench(), s.down(),
+		hidden(scenario.LoadCommand, scenario.SendLoad), hidden(bench.UpstreamCommand, bench.RunUpstream),
 	)
 	for name, role := range lab.Roles {
 		root.AddCommand(hidden(name, role))
