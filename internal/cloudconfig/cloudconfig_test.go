@@ -202,19 +202,21 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 		read format
 		file io.Reader
 	}{
-		"larger than 64 KiB":             {fromINI, endless{}},
-		"larger than 256 KiB":            {fromObject, endless{}},
-		"save it as UTF-8":               {fromINI, text("[\x00G\x00")},
-		"more than 256 entries":          {fromINI, text("[Global]\ntags = " + strings.Repeat("a,", MaxList+1))},
-		"line 257: there are more than":  {fromINI, text(sections.String())},
-		"and 950 more mistakes":          {fromINI, text(strings.Repeat("<p>\n", 1000))},
-		"the file is for this cloud":     {fromINI, text("[Global]\nproject-id = a\n")},
-		"did you mean networkName?":      {fromINI, text("[Global]\nnetwork = a\n")},
-		"networkName has no value":       {fromINI, text("[Global]\nnetworkName\n")},
-		"there are wait, count":          {fromINI, text("[Lameduck]\nspeed = 1\n")},
-		"braces up to line 4":            {fromObject, text("/* a\n */ {\n\"a\": 1\n\"b\": 2}")},
-		"quotes around line":             {fromObject, text("a: 1\nb:\n\tc: 2\n")},
-		"networkName is a list or an ob": {fromObject, text("a: &a [x, x]\nb: &b [*a, *a]\nnetworkName: *b\n")},
+		"larger than 64 KiB":                 {fromINI, endless{}},
+		"larger than 256 KiB":                {fromObject, endless{}},
+		"save it as UTF-8":                   {fromINI, text("[\x00G\x00")},
+		"Markdown code fence":                {fromObject, text("```json\n{}\n```\n")},
+		"line 2: [Lameduck] (a key that may": {fromINI, text("[Lameduck]\nYWJjZGVmZHVuZGVyYWJjZGVmZw==\n")},
+		"more than 256 entries":              {fromINI, text("[Global]\ntags = " + strings.Repeat("a,", MaxList+1))},
+		"line 257: there are more than":      {fromINI, text(sections.String())},
+		"and 950 more mistakes":              {fromINI, text(strings.Repeat("<p>\n", 1000))},
+		"the file is for this cloud":         {fromINI, text("[Global]\nproject-id = a\n")},
+		"did you mean networkName?":          {fromINI, text("[Global]\nnetwork = a\n")},
+		"networkName has no value":           {fromINI, text("[Global]\nnetworkName\n")},
+		"there are wait, count":              {fromINI, text("[Lameduck]\nspeed = 1\n")},
+		"braces up to line 4":                {fromObject, text("/* a\n */ {\n\"a\": 1\n\"b\": 2}")},
+		"quotes around line":                 {fromObject, text("a: 1\nb:\n\tc: 2\n")},
+		"networkName is a list or an ob":     {fromObject, text("a: &a [x, x]\nb: &b [*a, *a]\nnetworkName: *b\n")},
 	} {
 		if _, _, err := c.read(c.file); !strings.Contains(fmt.Sprint(err), mention) {
 			t.Errorf("got %.200v, want a mention of %q", err, mention)

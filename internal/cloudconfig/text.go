@@ -29,5 +29,8 @@ func readText(reader io.Reader, maxBytes int) (string, error) {
 	if err != nil || strings.Contains(text, "\x00") {
 		return "", errors.New("the file is not text, or is UTF-16 with no byte order mark: save it as UTF-8")
 	}
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		return "", errors.New("the file starts with a Markdown code fence: remove the lines of backticks")
+	}
 	return plain.Replace(text), nil
 }
