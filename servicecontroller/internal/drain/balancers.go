@@ -42,7 +42,7 @@ type balancers struct {
 type balancer struct {
 	service *corev1.Service
 	wishes  Wishes
-	// newborn says that the Service had no address when it was first seen.
+	// newborn holds from when a Service is seen with no address until none of its targets is on its way in.
 	newborn bool
 
 	// seen is nil until the cloud has answered, and while missing is set. Its
@@ -165,7 +165,7 @@ func (b *balancer) fill(planned *plan.Balancer) {
 	seen := b.seen
 	planned.ProbePort, planned.Zonal, planned.ResetsOnFailedProbe = seen.ProbePort, seen.Zonal, seen.ResetsOnFailedProbe
 	planned.Capacity, planned.Timing = seen.Capacity, seen.Timing
-	planned.States, planned.ObservedAt, planned.Last = b.states, b.seenAt, b.wanted
+	planned.States, planned.ObservedAt, planned.Last, planned.Newborn = b.states, b.seenAt, b.wanted, b.newborn
 	// A passthrough balancer knows none, but verdicts know it by them.
 	if len(seen.NodePorts) > 0 {
 		planned.NodePorts = seen.NodePorts
@@ -196,6 +196,7 @@ func (t *balancers) set(in plan.Input, result plan.Result) {
 		}
 		was, first := b.wanted, !b.decided
 		b.wanted, b.decided = wanted, true
+		b.newborn = b.newborn && (wanted.Active == 0 || wanted.Healthy+wanted.Unhealthy < wanted.Active)
 		retarget := first || !was.Places.Equal(wanted.Places) ||
 			slices.ContainsFunc(moved, func(slot plan.Slot) bool { return wanted.Places.At(slot) != plan.Out })
 		if retarget {

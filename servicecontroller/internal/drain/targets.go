@@ -14,7 +14,7 @@ import (
 
 // mergeWindow is the least time between two changes to one balancer's targets.
 // The first of a burst of departures is written at once, and the rest together.
-const mergeWindow = 1500 * time.Millisecond
+const mergeWindow = 2 * time.Second
 
 func targetsBySlot(in plan.Input) []providers.Target {
 	targets := make([]providers.Target, len(in.Machines))

@@ -114,6 +114,25 @@ func TestABalancerThatIsAdmittingItsFirstTargetsHoldsUpNoDrain(t *testing.T) {
 	}
 }
 
+func TestOnlyANewbornBalancerCountsTargetsOnTheirWayIn(t *testing.T) {
+	for newborn, reason := range map[bool]string{true: draining, false: floored} {
+		w := newWorld(8)
+		b := w.addBalancer("web", nil)
+		b.Newborn = newborn
+		b.Targets = map[providers.Instance]providers.Health{"n1": providers.Healthy, "n2": providers.Healthy, "n3": providers.Pending}
+		w.signal(cordoned, "n1")
+		for range 2 {
+			if w.decide(); w.result.Nodes["n1"].Reason != reason {
+				t.Fatalf("newborn %v: %+v", newborn, w.result.Nodes["n1"])
+			}
+		}
+		w.signal(cordoned, "n2")
+		if w.decide(); w.result.Nodes["n2"].Reason != floored {
+			t.Fatalf("newborn %v: the last healthy target is %+v", newborn, w.result.Nodes["n2"])
+		}
+	}
+}
+
 func TestOnlyAnExpectedChangeAsksForReadings(t *testing.T) {
 	w := newWorld(3)
 	b := w.addBalancer("web", nil)

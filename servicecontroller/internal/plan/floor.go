@@ -88,16 +88,19 @@ func (f *floor) tally(s *seat, sign int) {
 // is worth no more than the others that are, or every new balancer would hold
 // up every drain.
 func (f *floor) holdsWithout(s *seat) bool {
-	others := 0
+	serving, pending := 0, 0
 	for rank := range s.node.Rank + 1 {
-		if others += f.serving[rank]; s.joining() {
-			others += f.pending[rank]
-		}
+		serving, pending = serving+f.serving[rank], pending+f.pending[rank]
 	}
-	if s.serving() || s.joining() {
-		others--
+	if s.serving() {
+		serving--
+	} else if s.joining() {
+		pending--
 	}
-	return others >= f.of(f.size)
+	if s.joining() || s.balancer.Newborn && serving > 0 {
+		serving += pending
+	}
+	return serving >= f.of(f.size)
 }
 
 // yieldsTo is true of a zone that has nothing to put in an evicting node's
@@ -116,7 +119,7 @@ func (f *floor) yieldsTo(s *seat) bool {
 func (f *floor) restore(p *pool) {
 	hopeful := func(s *seat) bool {
 		returning := s.node.Rank != healthprobe.RankNone && s.node.Ready
-		return !s.out && (s.health == providers.Healthy || s.health == providers.Pending || p.empty || returning)
+		return !s.out && (s.health == providers.Healthy || s.health == providers.Pending || p.empty || returning || s.joining())
 	}
 	evicting := func(s *seat) bool { return s.node.Rank == healthprobe.RankEvicting }
 

@@ -67,6 +67,9 @@ type Balancer struct {
 	// ObservedAt is zero until the cloud has been read. Until then only the
 	// ports are known, and nothing about the balancer changes.
 	ObservedAt time.Time
+	// Newborn says that it is still admitting its first targets, so that those
+	// which are on their way in count towards its floor.
+	Newborn bool
 	// Last is the last decision about it.
 	Last Membership
 	// Addresses are its own, if it passes packets on still addressed to them.

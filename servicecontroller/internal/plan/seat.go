@@ -71,7 +71,8 @@ func (s *seat) serving() bool {
 }
 
 func (s *seat) joining() bool {
-	return !s.out && s.canServe && s.registered && s.node.Ready && s.health == providers.Pending
+	admitting := s.registered && s.health == providers.Pending || s.balancer.Newborn && s.health == ""
+	return !s.out && s.canServe && s.node.Ready && admitting
 }
 
 func (s *seat) mayTurnHealthy() bool {
