@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/internal/detour"
 )
 
 const (
@@ -94,6 +95,9 @@ func (p Probe) send(ctx context.Context, node netip.Addr) Reply {
 		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: p.dial},
 		Timeout:       timeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	if transport := detour.From(ctx); transport != nil {
+		client.Transport = transport
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+netip.AddrPortFrom(node, uint16(p.Port)).String()+p.Path, nil)
 	if err != nil {
