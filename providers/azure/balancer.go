@@ -28,7 +28,7 @@ type balancer struct {
 	layout   *latest[*layout]
 	// refusedJoiners and refusedPools keep frequent callers from repeating what Azure refuses.
 	refusedJoiners pace.Holdoffs[joiner]
-	refusedPools   pace.Holdoffs[family]
+	refusedPools   pace.Holdoffs[poolName]
 
 	mu     sync.Mutex
 	voices voices
@@ -68,7 +68,7 @@ func (b *balancer) apply(ctx context.Context, s share) error {
 	done := make(chan error, 1)
 	b.mu.Lock()
 	b.edits = append(b.edits, edit{share: s, done: done})
-	b.wakeLocked(ctx)
+	b.wakeLocked()
 	b.mu.Unlock()
 	return outcome(ctx, done)
 }
@@ -82,14 +82,14 @@ func outcome(ctx context.Context, done <-chan error) error {
 	}
 }
 
-func (b *balancer) wakeLocked(ctx context.Context) {
+func (b *balancer) wakeLocked() {
 	if b.writing {
 		return
 	}
 	b.writing = true
 	// The writer serves many callers, so it outlives this one. All its calls are
 	// urgent, since a drain may be waiting behind any of them.
-	ctx = pace.WithPriority(context.WithoutCancel(ctx), pace.RemovingTargets)
+	ctx := pace.WithPriority(b.account.life, pace.RemovingTargets)
 	go func() {
 		for b.takeTurn(ctx) {
 		}

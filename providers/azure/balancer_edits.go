@@ -39,6 +39,9 @@ func (b *balancer) serveEdits(ctx context.Context, edits []edit) {
 			if shares, leftOut = b.admit(l, part); len(shares) == 0 {
 				return nil
 			}
+			if l, err = b.prepareMoves(ctx, l, shares); err != nil {
+				return err
+			}
 			if err = b.write(ctx, l, shares); failedLater(err) {
 				if err := b.undo(ctx, l, shares); err != nil {
 					klog.FromContext(ctx).Error(err, "Cannot take back a failed write", "balancer", b.name)
@@ -123,19 +126,23 @@ func (b *balancer) undo(ctx context.Context, before *layout, shares []share) err
 		if err != nil || !l.failed {
 			return err
 		}
-		return b.write(ctx, l, former)
+		if err := b.write(ctx, l, former); err != nil {
+			return err
+		}
+		// The failed write may have dropped a pool that its last Service was leaving.
+		return b.restoreMembers(ctx, before, b.layout.last())
 	})
 }
 
 // restoreMembers puts back what a balancer write lost. Azure has been seen to
 // drop the members that such a write lists.
 func (b *balancer) restoreMembers(ctx context.Context, before, after *layout) error {
-	for _, f := range families {
-		had := before.pools[f].members
-		if now, kept := after.pools[f]; !kept || len(had) == 0 || maps.Equal(had, now.members) {
+	for _, pool := range before.poolNames() {
+		had := before.pools[pool].members
+		if now, kept := after.pools[pool]; !kept || len(had) == 0 || maps.Equal(had, now.members) {
 			continue
 		}
-		if err := b.writePool(ctx, f, func(*layout) members { return had }); err != nil {
+		if err := b.writePool(ctx, pool, func(*layout) members { return had }); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,13 @@ func (b *balancer) serveFills(ctx context.Context) {
 
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err := errors.Join(b.fill(ctx, ipv4), b.fill(ctx, ipv6))
+	l, err := b.trustedLayout(ctx)
+	err = explain(err)
+	if err == nil {
+		for _, pool := range l.poolNames() {
+			err = errors.Join(err, b.fill(ctx, pool))
+		}
+	}
 
 	b.mu.Lock()
 	b.filling = false
@@ -43,10 +49,12 @@ func (b *balancer) serveFills(ctx context.Context) {
 }
 
 // wantedLocked returns what a pool should hold now, short of the joiners set aside.
-func (b *balancer) wantedLocked(l *layout, f family, aside []joiner) (members, map[providers.Instance]error) {
+func (b *balancer) wantedLocked(l *layout, pool poolName, aside []joiner) (members, map[providers.Instance]error) {
 	now := time.Now()
-	wishes, awaited := b.voices.poll(l, f, now)
-	return union(f, l.pools[f].members, wishes, awaited, func(j joiner) error {
+	// At rest the controller takes the Services in turn, and a say must outlast a round.
+	round := time.Duration(len(l.tenants)+len(b.sibling.layout.last().tenants)) * b.account.budget.restInterval()
+	wishes, awaited := b.voices.poll(l, pool, now, max(sayLasts, 2*round))
+	return union(pool.family(), l.pools[pool].members, wishes, awaited, func(j joiner) error {
 		if slices.Contains(aside, j) {
 			return errSetAside
 		}
@@ -56,18 +64,18 @@ func (b *balancer) wantedLocked(l *layout, f family, aside []joiner) (members, m
 
 // fill makes one pool match the voices. An address that Azure rejects keeps no
 // other machine from leaving or joining.
-func (b *balancer) fill(ctx context.Context, f family) error {
-	if err := b.refusedPools.Check(f, time.Now()); err != nil {
+func (b *balancer) fill(ctx context.Context, pool poolName) error {
+	if err := b.refusedPools.Check(pool, time.Now()); err != nil {
 		return err
 	}
 	var joiners []joiner
 	writeWithout := func(aside []joiner) error {
-		return b.writePool(ctx, f, func(l *layout) members {
+		return b.writePool(ctx, pool, func(l *layout) members {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			wanted, _ := b.wantedLocked(l, f, aside)
+			wanted, _ := b.wantedLocked(l, pool, aside)
 			if aside == nil {
-				joiners = joinersIn(wanted, l.pools[f].members)
+				joiners = joinersIn(wanted, l.pools[pool].members)
 			}
 			return wanted
 		})
@@ -77,9 +85,9 @@ func (b *balancer) fill(ctx context.Context, f family) error {
 		err = b.sift(joiners, err, writeWithout)
 	}
 	if err = explain(err); needsPerson(err) {
-		b.refusedPools.Fail(f, err, time.Now())
+		b.refusedPools.Fail(pool, err, time.Now())
 	} else if err == nil {
-		b.refusedPools.Clear(f)
+		b.refusedPools.Clear(pool)
 	}
 	return err
 }
@@ -119,45 +127,73 @@ func joinersIn(wanted, current members) (joiners []joiner) {
 }
 
 // holds is also true of a pool that does not exist, which only Ensure can mend.
-func (l *layout) holds(f family, wanted members) bool {
-	p, exists := l.pools[f]
+func (l *layout) holds(pool poolName, wanted members) bool {
+	p, exists := l.pools[pool]
 	return !exists || !p.failed && maps.Equal(p.members, wanted)
 }
 
-// writePool reads first only if the layout is in doubt: its ETag guards the write.
-func (b *balancer) writePool(ctx context.Context, f family, decide func(*layout) members) error {
-	a := b.account
-	return untilSettled(ctx, a.budget, func() (err error) {
-		l, trusted := b.layout.cached(time.Time{})
-		if !trusted {
-			if l, err = b.layout.refresh(ctx); err != nil {
-				return err
-			}
-		}
-		wanted := decide(l)
-		if l.holds(f, wanted) {
-			return nil
-		}
-		written, err := operate(ctx, a.budget, "loadBalancers/backendAddressPools/write",
-			func() (*runtime.Poller[armnetwork.LoadBalancerBackendAddressPoolsClientCreateOrUpdateResponse], error) {
-				return a.clients.NewLoadBalancerBackendAddressPoolsClient().BeginCreateOrUpdate(
-					ifUnchanged(ctx, l.etag), a.balancerGroup, b.name, string(f), wanted.resource(a.vnetID()), nil)
-			})
-		if gone(err) {
-			b.layout.set(&layout{}, time.Now())
-			b.layout.doubt()
-			return nil
-		}
+func (l *layout) poolNames() []poolName { return slices.Sorted(maps.Keys(l.pools)) }
+
+// trustedLayout reads only if the layout is in doubt: its ETag guards the write that follows.
+func (b *balancer) trustedLayout(ctx context.Context) (*layout, error) {
+	if l, trusted := b.layout.cached(time.Time{}); trusted {
+		return l, nil
+	}
+	return b.layout.refresh(ctx)
+}
+
+func (b *balancer) writePool(ctx context.Context, pool poolName, decide func(*layout) members) error {
+	return untilSettled(ctx, b.account.budget, func() error {
+		l, err := b.trustedLayout(ctx)
 		if err != nil {
-			b.layout.doubt()
 			return err
 		}
-		l = l.withPool(&written.BackendAddressPool, b.cluster)
-		b.layout.set(l, time.Now())
-		if !l.holds(f, wanted) {
-			b.layout.doubt()
-			return fmt.Errorf("pool %s of load balancer %s does not hold what was just written to it", f, b.name)
+		if wanted := decide(l); !l.holds(pool, wanted) {
+			_, err = b.putPool(ctx, l, pool, wanted)
 		}
-		return nil
+		return ignoreGone(err)
 	})
+}
+
+// putPool makes the pool if there is none, and returns the layout that results.
+func (b *balancer) putPool(ctx context.Context, l *layout, pool poolName, wanted members) (*layout, error) {
+	a := b.account
+	written, err := operate(ctx, a.budget, "loadBalancers/backendAddressPools/write",
+		func() (*runtime.Poller[armnetwork.LoadBalancerBackendAddressPoolsClientCreateOrUpdateResponse], error) {
+			return a.clients.NewLoadBalancerBackendAddressPoolsClient().BeginCreateOrUpdate(
+				ifUnchanged(ctx, l.etag), a.balancerGroup, b.name, string(pool), wanted.resource(a.vnetID()), nil)
+		})
+	if gone(err) {
+		b.layout.set(&layout{}, time.Now())
+	}
+	if err != nil {
+		b.layout.doubt()
+		return nil, err
+	}
+	l = l.withPool(&written.BackendAddressPool, b.cluster)
+	b.layout.set(l, time.Now())
+	if !l.holds(pool, wanted) {
+		b.layout.doubt()
+		return nil, fmt.Errorf("pool %s of load balancer %s does not hold what was just written to it", pool, b.name)
+	}
+	return l, nil
+}
+
+// prepareMoves gives each pool that a Service is about to move to, if it has
+// nobody in service, the members of the pool that the Service leaves.
+func (b *balancer) prepareMoves(ctx context.Context, l *layout, shares []share) (_ *layout, err error) {
+	for _, s := range shares {
+		for f, rules := range l.tenants[s.uid].rules {
+			if len(s.rules[f]) == 0 {
+				continue
+			}
+			from, to := l.pools[rules[0].pool].members, s.rules[f][0].pool
+			if from.inService() && !l.pools[to].members.inService() {
+				if l, err = b.putPool(ctx, l, to, from); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return l, nil
 }

@@ -53,6 +53,12 @@ func (b *budget) shorten(wait time.Duration) time.Duration {
 	return max(wait*100/time.Duration(max(b.percent, 100)), shortestWait)
 }
 
+// restInterval keeps Observe within a twentieth of the reads, at about eight for
+// the balancer and a health call's polls, and of the writes, as which that call counts.
+func (b *budget) restInterval() time.Duration {
+	return 6500 * time.Millisecond * 100 / time.Duration(b.percent)
+}
+
 // Do sits inside the SDK's retry loop, so that every attempt pays. An attempt's
 // time runs only once it has.
 func (b *budget) Do(request *policy.Request) (*http.Response, error) {

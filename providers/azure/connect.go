@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
+
+	"github.com/lameduck-lb/lameduck/internal/detour"
 )
 
 const (
@@ -27,13 +30,20 @@ const (
 // account makes the calls, within one subscription and one rate budget.
 type account struct {
 	place
+	// life bounds the work that outlives a call.
+	life    context.Context
 	clients *armnetwork.ClientFactory
 	budget  *budget
 }
 
-func connect(config Config) (*account, error) {
-	credential, err := config.identity.credential(config.cloud, os.Getenv)
-	if err != nil {
+func connect(ctx context.Context, config Config) (*account, error) {
+	var transport policy.Transporter
+	var credential azcore.TokenCredential
+	var err error
+	if roundTripper := detour.From(ctx); roundTripper != nil {
+		// It brings the token too.
+		transport = &http.Client{Transport: roundTripper}
+	} else if credential, err = config.identity.credential(config.cloud, os.Getenv); err != nil {
 		return nil, fmt.Errorf("choosing Azure credentials: %w", err)
 	}
 	manager := config.cloud.Services[cloud.ResourceManager]
@@ -45,6 +55,7 @@ func connect(config Config) (*account, error) {
 			Cloud:                           cloud.Configuration{Services: map[cloud.ServiceName]cloud.ServiceConfiguration{cloud.ResourceManager: manager}},
 			InsecureAllowCredentialWithHTTP: strings.HasPrefix(config.endpoint, "http://"),
 			Telemetry:                       policy.TelemetryOptions{ApplicationID: "lameduck"},
+			Transport:                       transport,
 			PerRetryPolicies:                []policy.Policy{budget},
 			Retry: policy.RetryOptions{
 				MaxRetries: maxRetries, RetryDelay: budget.shorten(retryDelay), MaxRetryDelay: maxRetryDelay, ShouldRetry: worthRepeating,
@@ -54,7 +65,7 @@ func connect(config Config) (*account, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the Azure clients: %w", err)
 	}
-	return &account{place: config.place, clients: clients, budget: budget}, nil
+	return &account{place: config.place, life: ctx, clients: clients, budget: budget}, nil
 }
 
 // worthRepeating leaves contention to untilSettled, since a write that lost to

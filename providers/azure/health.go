@@ -33,7 +33,7 @@ var errLate = errors.New("no answer has come in time")
 // subject is what a health call is about. Rules that agree in it have the same answer.
 type subject struct {
 	balancer string
-	pool     family
+	pool     poolName
 	probe    string
 }
 
@@ -82,7 +82,7 @@ func (h *healthReader) read(ctx context.Context, s subject, rule string, pool me
 	if len(pool) == 0 {
 		return nil, nil
 	}
-	w, awaited := h.renew(ctx, s, rule, pool, asked)
+	w, awaited := h.renew(s, rule, pool, asked)
 	if awaited != nil {
 		select {
 		case <-awaited.done:
@@ -105,7 +105,7 @@ func (h *healthReader) read(ctx context.Context, s subject, rule string, pool me
 }
 
 // renew starts a call if one is due, and returns the call to wait for, if any.
-func (h *healthReader) renew(ctx context.Context, s subject, rule string, pool members, asked time.Time) (w *watch, awaited *healthCall) {
+func (h *healthReader) renew(s subject, rule string, pool members, asked time.Time) (w *watch, awaited *healthCall) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if w = h.watches[s]; w == nil {
@@ -117,9 +117,9 @@ func (h *healthReader) renew(ctx context.Context, s subject, rule string, pool m
 	usable, budget := w.usable(asked), h.account.budget
 	if w.call == nil && h.failed.Check(s, time.Now()) == nil {
 		if !usable {
-			h.beginLocked(ctx, w, s, rule, pool, budget.health.Reserve().Delay())
+			h.beginLocked(w, s, rule, pool, budget.health.Reserve().Delay())
 		} else if time.Since(w.ended) >= budget.shorten(readingLife) && budget.health.Allow() {
-			h.beginLocked(ctx, w, s, rule, pool, 0)
+			h.beginLocked(w, s, rule, pool, 0)
 		}
 	}
 	if usable || w.ailing {
@@ -128,15 +128,17 @@ func (h *healthReader) renew(ctx context.Context, s subject, rule string, pool m
 	return w, w.call
 }
 
-func (h *healthReader) beginLocked(ctx context.Context, w *watch, s subject, rule string, pool members, delay time.Duration) {
+func (h *healthReader) beginLocked(w *watch, s subject, rule string, pool members, delay time.Duration) {
 	call := &healthCall{begins: time.Now().Add(delay), done: make(chan struct{})}
 	w.call = call
 	go func() {
 		defer close(call.done)
-		time.Sleep(delay)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), healthTimeout)
-		defer cancel()
 		a := h.account
+		if pace.Sleep(a.life, delay) != nil {
+			return
+		}
+		ctx, cancel := context.WithTimeout(a.life, healthTimeout)
+		defer cancel()
 		answer, err := operate(ctx, a.budget, "loadBalancers/loadBalancingRules/health/action",
 			func() (*runtime.Poller[armnetwork.LoadBalancerLoadBalancingRulesClientHealthResponse], error) {
 				return a.clients.NewLoadBalancerLoadBalancingRulesClient().BeginHealth(ctx, a.balancerGroup, s.balancer, rule, nil)

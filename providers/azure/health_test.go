@@ -35,21 +35,21 @@ func TestNobodyWaitsForHealthWhileItsCallsFail(t *testing.T) {
 }
 
 func TestAServiceKeepsItsSayWhileAllOthersWaitForHealth(t *testing.T) {
-	l := &layout{tenants: map[types.UID]tenant{"local": {rules: map[family][]rule{ipv4: {{}}}}}}
+	l := &layout{tenants: map[types.UID]tenant{"local": {rules: map[family][]rule{ipv4: {{pool: "v4"}}}}}}
 	v, spoke := voices{}, time.Now()
 	v.speak("local", nil, spoke)
 	// Each of the most Services that there can be has its own probe, and needs a call.
 	round := time.Duration(maxRules/float64(newBudget(100).health.Limit())) * time.Second
-	if wishes, _ := v.poll(l, ipv4, spoke.Add(round)); len(wishes) != 1 {
+	if wishes, _ := v.poll(l, "v4", spoke.Add(round), sayLasts); len(wishes) != 1 {
 		t.Errorf("after %v its nodes may be taken out", round)
 	}
 }
 
 func TestAMemberHasItsWorstHealthAndNoOtherMachinesVerdict(t *testing.T) {
 	up := func(i int) member { return member{nodeAddress(i), followsProbe} }
-	l := &layout{pools: map[family]pool{
-		ipv4: {members: members{"well": up(0), "half": up(1), "lacking": up(2), "heir": up(3), "down": {nodeAddress(4), down}}},
-		ipv6: {members: members{"well": up(0), "half": up(1), "heir": up(3)}},
+	l := &layout{pools: map[poolName]pool{
+		"v4": {members: members{"well": up(0), "half": up(1), "lacking": up(2), "heir": up(3), "down": {nodeAddress(4), down}}},
+		"v6": {members: members{"well": up(0), "half": up(1), "heir": up(3)}},
 	}}
 	verdicts := func(half providers.Health) map[joiner]providers.Health {
 		return map[joiner]providers.Health{
@@ -57,7 +57,7 @@ func TestAMemberHasItsWorstHealthAndNoOtherMachinesVerdict(t *testing.T) {
 			{"departed", nodeAddress(3)}: providers.Healthy, {"down", nodeAddress(4)}: providers.Healthy,
 		}
 	}
-	got := healthIn(l, map[family]map[joiner]providers.Health{ipv4: verdicts(providers.Healthy), ipv6: verdicts(providers.Unhealthy)})
+	got := healthIn(l, map[poolName]map[joiner]providers.Health{"v4": verdicts(providers.Healthy), "v6": verdicts(providers.Unhealthy)})
 	for instance, want := range map[providers.Instance]providers.Health{
 		"well": providers.Healthy, "half": providers.Unhealthy, "lacking": providers.Pending, "heir": providers.Pending, "down": providers.Draining,
 	} {

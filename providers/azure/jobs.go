@@ -20,6 +20,8 @@ const (
 // jobs lets the building and deleting of a Service go on between calls. If the
 // controller's few workers waited for them, only that few could share a write.
 type jobs struct {
+	life context.Context
+
 	mu      sync.Mutex
 	byOwner map[types.UID]*job
 	// unborn holds the Services that this process began from nothing and has not finished.
@@ -42,7 +44,7 @@ type work func(ctx context.Context, detach func()) (providers.Status, error)
 // plan left. A Service has one job at a time.
 func (js *jobs) run(ctx context.Context, uid types.UID, plan *providers.Plan, w work) (providers.Status, error) {
 	for {
-		j := js.start(ctx, uid, plan, w)
+		j := js.start(uid, plan, w)
 		if err := j.await(ctx); err != nil {
 			return providers.Status{}, err
 		}
@@ -55,7 +57,7 @@ func (js *jobs) run(ctx context.Context, uid types.UID, plan *providers.Plan, w 
 	}
 }
 
-func (js *jobs) start(ctx context.Context, uid types.UID, plan *providers.Plan, w work) *job {
+func (js *jobs) start(uid types.UID, plan *providers.Plan, w work) *job {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	if j := js.byOwner[uid]; j != nil {
@@ -65,7 +67,7 @@ func (js *jobs) start(ctx context.Context, uid types.UID, plan *providers.Plan, 
 	js.byOwner[uid] = j
 	go func() {
 		defer close(j.done)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobTimeout)
+		ctx, cancel := context.WithTimeout(js.life, jobTimeout)
 		defer cancel()
 		j.status, j.err = w(ctx, func() { close(j.detached) })
 	}()

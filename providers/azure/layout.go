@@ -20,10 +20,12 @@ type layout struct {
 	// foreign means that a balancer has our name without our tag. Nothing else is set.
 	foreign bool
 	// failed means that the last write may have been stored but not carried out.
-	failed  bool
-	tenants map[types.UID]tenant
-	probes  map[string]probe
-	pools   map[family]pool
+	failed bool
+	// idlePool means that one of our pools has no rule, as after a move that was cut short.
+	idlePool bool
+	tenants  map[types.UID]tenant
+	probes   map[string]probe
+	pools    map[poolName]pool
 }
 
 // tenant is one Service's part of a balancer.
@@ -45,7 +47,8 @@ type frontend struct {
 
 // rule is a load-balancing rule, which names its frontend, pool and probe.
 type rule struct {
-	name, frontend, pool, probe    string
+	name, frontend, probe          string
+	pool                           poolName
 	protocol                       armnetwork.TransportProtocol
 	distribution                   armnetwork.LoadDistribution
 	port, backendPort, idleMinutes int32
@@ -61,7 +64,29 @@ func (l *layout) serves(uid types.UID) bool { return len(l.tenants[uid].rules) >
 
 func (l *layout) ruleCount() int { return len(value(l.resource.Properties).LoadBalancingRules) }
 
+func (t tenant) uses(pool poolName) bool {
+	return slices.ContainsFunc(t.rules[pool.family()], func(r rule) bool { return r.pool == pool })
+}
+
 func (t tenant) ruleCount() int { return len(t.rules[ipv4]) + len(t.rules[ipv6]) }
+
+// Azure limits a pool's members, and the pairs of a member and a rule.
+const (
+	maxMembers       = 5000
+	maxFrontendPairs = 10_000
+	maxBalancerPairs = 500_000
+)
+
+// capacity is the same for every Service, since they share the pools.
+func (l *layout) capacity() providers.Capacity {
+	total := min(maxMembers, maxBalancerPairs/max(1, l.ruleCount()))
+	for _, t := range l.tenants {
+		for _, rules := range t.rules {
+			total = min(total, maxFrontendPairs/len(rules))
+		}
+	}
+	return providers.Capacity{Total: total, Shared: true}
+}
 
 func readLayout(resource armnetwork.LoadBalancer, c cluster) *layout {
 	if !c.owns(resource.Tags) {
@@ -70,7 +95,7 @@ func readLayout(resource armnetwork.LoadBalancer, c cluster) *layout {
 	properties := value(resource.Properties)
 	l := &layout{
 		resource: resource, etag: value(resource.Etag), failed: hasFailed(properties.ProvisioningState),
-		tenants: map[types.UID]tenant{}, probes: map[string]probe{}, pools: map[family]pool{},
+		tenants: map[types.UID]tenant{}, probes: map[string]probe{}, pools: map[poolName]pool{},
 	}
 	for _, child := range properties.FrontendIPConfigurations {
 		owner, f, ours := parseFrontend(value(child.Name))
@@ -97,9 +122,11 @@ func readLayout(resource armnetwork.LoadBalancer, c cluster) *layout {
 			}
 		}
 	}
+	used := namesInUse(&properties)
 	for _, child := range properties.BackendAddressPools {
-		if f := family(value(child.Name)); slices.Contains(families, f) {
-			l.pools[f] = readPool(child)
+		if name := poolName(value(child.Name)); name.ours() {
+			l.pools[name] = readPool(child)
+			l.idlePool = l.idlePool || !used[string(name)]
 		}
 	}
 	return l
@@ -129,7 +156,7 @@ func nameIn(reference *armnetwork.SubResource) string {
 func readRule(child *armnetwork.LoadBalancingRule) rule {
 	p := value(child.Properties)
 	return rule{
-		name: value(child.Name), frontend: nameIn(p.FrontendIPConfiguration), pool: nameIn(p.BackendAddressPool), probe: nameIn(p.Probe),
+		name: value(child.Name), frontend: nameIn(p.FrontendIPConfiguration), pool: poolName(nameIn(p.BackendAddressPool)), probe: nameIn(p.Probe),
 		protocol: value(p.Protocol), distribution: cmp.Or(value(p.LoadDistribution), armnetwork.LoadDistributionDefault),
 		port: value(p.FrontendPort), backendPort: value(p.BackendPort), idleMinutes: cmp.Or(value(p.IdleTimeoutInMinutes), minIdleMinutes),
 		floating: value(p.EnableFloatingIP), reset: value(p.EnableTCPReset), noSNAT: value(p.DisableOutboundSnat),

@@ -14,9 +14,9 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
-// sayLasts is how long a Service that is not heard from still has a say. The
-// controller attends to each twice a minute, but with hundreds of probes to
-// read, the health budget stretches that to several minutes.
+// sayLasts is how long, at least, a Service that is not heard from still has a
+// say. The controller attends to each twice a minute, but with hundreds of
+// probes to read, the health budget stretches that to several minutes.
 const sayLasts = 10 * time.Minute
 
 // The third admin state, Up, would override the probe and is never set.
@@ -32,6 +32,15 @@ type member struct {
 
 // members is a pool's content. A member's name is its Instance.
 type members map[providers.Instance]member
+
+func (m members) inService() bool {
+	for _, member := range m {
+		if member.state != down {
+			return true
+		}
+	}
+	return false
+}
 
 // wish is one Service's targets, sorted. Services with equal targets share one,
 // so that the cost of a union does not grow with their number.
@@ -84,17 +93,17 @@ func (v voices) renew(uid types.UID, now time.Time) {
 
 // poll returns the wishes of the Services that use a pool, and whether one that
 // has not spoken yet may still need what is there. It starts that one's clock.
-func (v voices) poll(l *layout, f family, now time.Time) (wishes []*wish, awaited bool) {
-	maps.DeleteFunc(v, func(uid types.UID, heard voice) bool { return !l.serves(uid) && now.Sub(heard.heardAt) > sayLasts })
+func (v voices) poll(l *layout, pool poolName, now time.Time, lasts time.Duration) (wishes []*wish, awaited bool) {
+	maps.DeleteFunc(v, func(uid types.UID, heard voice) bool { return !l.serves(uid) && now.Sub(heard.heardAt) > lasts })
 	for uid, t := range l.tenants {
-		if len(t.rules[f]) == 0 {
+		if !t.uses(pool) {
 			continue
 		}
 		if _, found := v[uid]; !found {
 			v[uid] = voice{heardAt: now}
 		}
 		switch heard := v[uid]; {
-		case heard.withdrawn || now.Sub(heard.heardAt) > sayLasts:
+		case heard.withdrawn || now.Sub(heard.heardAt) > lasts:
 		case heard.wish == nil:
 			awaited = true
 		case !slices.Contains(wishes, heard.wish):
@@ -195,10 +204,8 @@ func union(f family, current members, wishes []*wish, awaited bool, barred func(
 		next[j.instance], holders[j.address] = member{address: j.address, state: followsProbe}, j.instance
 	}
 
-	for _, m := range next {
-		if m.state != down {
-			return next, failures
-		}
+	if next.inService() {
+		return next, failures
 	}
 	// A pool with nobody left in service fails closed.
 	return current, failures

@@ -107,21 +107,21 @@ func TestAUnionIsValidWhateverTheOrderAndTheAddresses(t *testing.T) {
 func TestASayLastsOnlyWhileItsServiceIsAttendedTo(t *testing.T) {
 	l := &layout{tenants: map[types.UID]tenant{}}
 	for _, uid := range []types.UID{"observed", "twin", "abandoned", "orphan"} {
-		l.tenants[uid] = tenant{rules: map[family][]rule{ipv4: {{}}}}
+		l.tenants[uid] = tenant{rules: map[family][]rule{ipv4: {{pool: "v4"}}}}
 	}
 	v, start := voices{}, time.Now()
 	v.speak("observed", []providers.Target{{Instance: "a"}, {Instance: "b"}}, start)
 	v.speak("twin", []providers.Target{{Instance: "b"}, {Instance: "a"}}, start)
 	v.speak("abandoned", []providers.Target{{Instance: "c"}}, start)
-	if wishes, awaited := v.poll(l, ipv4, start); len(wishes) != 2 || !awaited {
+	if wishes, awaited := v.poll(l, "v4", start, sayLasts); len(wishes) != 2 || !awaited {
 		t.Errorf("at first: %d wishes, awaited %t", len(wishes), awaited)
 	}
-	if wishes, awaited := v.poll(l, ipv6, start); len(wishes) != 0 || awaited {
+	if wishes, awaited := v.poll(l, "v6", start, sayLasts); len(wishes) != 0 || awaited {
 		t.Errorf("for another pool: %d wishes, awaited %t", len(wishes), awaited)
 	}
 	v.renew("observed", start.Add(sayLasts))
 	v.renew("orphan", start.Add(sayLasts))
-	if wishes, awaited := v.poll(l, ipv4, start.Add(sayLasts+time.Second)); len(wishes) != 1 || awaited || len(wishes[0].targets) != 2 {
+	if wishes, awaited := v.poll(l, "v4", start.Add(sayLasts+time.Second), sayLasts); len(wishes) != 1 || awaited || len(wishes[0].targets) != 2 {
 		t.Errorf("later: %d wishes, awaited %t", len(wishes), awaited)
 	}
 }

@@ -24,7 +24,7 @@ const (
 	maxName = 80
 )
 
-// family is an IP family as names spell it. It is also the name of its pool.
+// family is an IP family as names spell it.
 type family string
 
 const (
@@ -43,6 +43,20 @@ func familyOf(address netip.Addr) family {
 
 func (f family) version() corev1.IPFamily { return corev1.IPFamily("IP" + f) }
 
+// poolName is a family, followed by a digest if the pool is for a node selector.
+type poolName string
+
+func poolFor(f family, nodeSelector string) poolName {
+	if nodeSelector == "" {
+		return poolName(f)
+	}
+	return poolName(string(f) + "-" + digest(nodeSelector, 8))
+}
+
+func (p poolName) ours() bool { return poolPattern.MatchString(string(p)) }
+
+func (p poolName) family() family { return family(p[:len(ipv4)]) }
+
 const uidPattern = `[a-z0-9][a-z0-9-]{0,35}`
 
 var (
@@ -53,6 +67,7 @@ var (
 	plainTagValue   = regexp.MustCompile(`^[!-~]{1,256}$`)
 	frontendPattern = regexp.MustCompile(`^(` + uidPattern + `)_(v[46])(?:_([^_]+)_([^_]+))?$`)
 	rulePattern     = regexp.MustCompile(`^(` + uidPattern + `)_(v[46])_(?:tcp|udp)_[0-9]+$`)
+	poolPattern     = regexp.MustCompile(`^v[46](?:-[0-9a-f]{8})?$`)
 	probePattern    = regexp.MustCompile(`^http-[0-9]+-[0-9a-f]{8}$`)
 	securityPattern = regexp.MustCompile(`^(` + uidPattern + `)-(v[46])-(?:deny|(?:tcp|udp)(?:-[0-9a-f]{8})?)$`)
 	machinePattern  = regexp.MustCompile(`^azure:///?subscriptions/[^/]+/resourcegroups/[^/]+/providers/microsoft\.compute/` +

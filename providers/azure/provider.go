@@ -23,15 +23,16 @@ type provider struct {
 	jobs             jobs
 }
 
-// New returns the provider for one cluster. It makes no calls.
-func New(_ context.Context, config Config, clusterName string) (providers.Provider, error) {
+// New returns the provider for one cluster. It makes no calls. Work that goes on
+// between calls ends with ctx.
+func New(ctx context.Context, config Config, clusterName string) (providers.Provider, error) {
 	if clusterName == "" {
 		return nil, errors.New("the cluster's name is empty: set one that no other cluster in the subscription has")
 	}
 	if config.subscription == "" {
 		return nil, errors.New("there is no cloud config: give the cluster's azure.json")
 	}
-	account, err := connect(config)
+	account, err := connect(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func New(_ context.Context, config Config, clusterName string) (providers.Provid
 		ips:      publicIPs{account: account, cluster: cluster},
 		firewall: newFirewall(account, cluster),
 		health:   newHealthReader(account),
-		jobs:     jobs{byOwner: map[types.UID]*job{}, unborn: map[types.UID]bool{}},
+		jobs:     jobs{life: ctx, byOwner: map[types.UID]*job{}, unborn: map[types.UID]bool{}},
 	}, nil
 }
 

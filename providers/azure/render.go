@@ -25,7 +25,7 @@ func (d *design) shareOn(frontends map[family]frontend) share {
 	for _, f := range d.served {
 		for _, port := range d.Ports {
 			r := rule{
-				name: ruleName(s.uid, f, port), frontend: frontends[f].name, pool: string(f), probe: d.probe.name(),
+				name: ruleName(s.uid, f, port), frontend: frontends[f].name, pool: poolFor(f, d.NodeSelector), probe: d.probe.name(),
 				protocol: armnetwork.TransportProtocolUDP, distribution: armnetwork.LoadDistributionDefault,
 				port: port.Port, backendPort: port.Port, idleMinutes: minIdleMinutes, floating: true, noSNAT: true,
 			}
@@ -61,7 +61,7 @@ func (l *layout) has(s share) bool {
 	}
 	return maps.EqualFunc(t.frontends, s.frontends, func(a, b frontend) bool { return a.name == b.name }) &&
 		maps.EqualFunc(t.rules, s.rules, sameRules) &&
-		(len(s.rules) == 0 || !l.failed && l.probes[s.probe.name()] == s.probe)
+		(len(s.rules) == 0 || !l.failed && !l.idlePool && l.probes[s.probe.name()] == s.probe)
 }
 
 // checkRoom takes the number of rules in use, and returns it with the Service's new count.
@@ -106,12 +106,12 @@ func (l *layout) render(id string, shares []share) *armnetwork.LoadBalancerPrope
 	return &p
 }
 
-// matchToRules adds the pools that rules need, and drops our pools and probes that nothing needs.
-func matchToRules(p *armnetwork.LoadBalancerPropertiesFormat) {
+// namesInUse returns the pools and probes that any kind of rule refers to.
+func namesInUse(p *armnetwork.LoadBalancerPropertiesFormat) map[string]bool {
 	used := map[string]bool{}
 	for _, child := range p.LoadBalancingRules {
-		r := readRule(child)
-		used[r.pool], used[r.probe] = true, true
+		r := value(child.Properties)
+		used[nameIn(r.BackendAddressPool)], used[nameIn(r.Probe)] = true, true
 	}
 	for _, child := range p.OutboundRules {
 		used[nameIn(value(child.Properties).BackendAddressPool)] = true
@@ -119,15 +119,22 @@ func matchToRules(p *armnetwork.LoadBalancerPropertiesFormat) {
 	for _, child := range p.InboundNatRules {
 		used[nameIn(value(child.Properties).BackendAddressPool)] = true
 	}
+	return used
+}
+
+// matchToRules adds the pools that rules need, and drops our pools and probes that nothing needs.
+func matchToRules(p *armnetwork.LoadBalancerPropertiesFormat) {
+	used := namesInUse(p)
 	p.Probes = slices.DeleteFunc(p.Probes, func(child *armnetwork.Probe) bool {
 		return probePattern.MatchString(value(child.Name)) && !used[value(child.Name)]
 	})
-	for _, f := range families {
-		isPool := func(child *armnetwork.BackendAddressPool) bool { return value(child.Name) == string(f) }
-		if !used[string(f)] {
-			p.BackendAddressPools = slices.DeleteFunc(p.BackendAddressPools, isPool)
-		} else if !slices.ContainsFunc(p.BackendAddressPools, isPool) {
-			p.BackendAddressPools = append(p.BackendAddressPools, &armnetwork.BackendAddressPool{Name: new(string(f))})
+	p.BackendAddressPools = slices.DeleteFunc(p.BackendAddressPools, func(child *armnetwork.BackendAddressPool) bool {
+		return poolName(value(child.Name)).ours() && !used[value(child.Name)]
+	})
+	for _, name := range slices.Sorted(maps.Keys(used)) {
+		isPool := func(child *armnetwork.BackendAddressPool) bool { return value(child.Name) == name }
+		if poolName(name).ours() && !slices.ContainsFunc(p.BackendAddressPools, isPool) {
+			p.BackendAddressPools = append(p.BackendAddressPools, &armnetwork.BackendAddressPool{Name: &name})
 		}
 	}
 }
@@ -152,7 +159,7 @@ func (r rule) resource(balancerID string) *armnetwork.LoadBalancingRule {
 	}
 	return &armnetwork.LoadBalancingRule{Name: &r.name, Properties: &armnetwork.LoadBalancingRulePropertiesFormat{
 		FrontendIPConfiguration: child("frontendIPConfigurations", r.frontend),
-		BackendAddressPool:      child("backendAddressPools", r.pool),
+		BackendAddressPool:      child("backendAddressPools", string(r.pool)),
 		Probe:                   child("probes", r.probe),
 		Protocol:                &r.protocol,
 		FrontendPort:            &r.port,

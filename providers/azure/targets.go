@@ -17,7 +17,7 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 	if err != nil {
 		return err
 	}
-	done, failures := b.offer(ctx, owner.UID, targets)
+	done, failures := b.offer(owner.UID, targets)
 	if done != nil {
 		if err := outcome(ctx, done); err != nil {
 			return err
@@ -35,7 +35,7 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 
 // offer records a Service's targets. If the caller has a write to wait for, done
 // gives its result.
-func (b *balancer) offer(ctx context.Context, uid types.UID, targets []providers.Target) (done <-chan error, failures []error) {
+func (b *balancer) offer(uid types.UID, targets []providers.Target) (done <-chan error, failures []error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	changed := b.voices.speak(uid, targets, time.Now())
@@ -47,7 +47,7 @@ func (b *balancer) offer(ctx context.Context, uid types.UID, targets []providers
 	}
 	result := make(chan error, 1)
 	b.fills = append(b.fills, result)
-	b.wakeLocked(ctx)
+	b.wakeLocked()
 	return result, nil
 }
 
@@ -55,12 +55,12 @@ func (b *balancer) offer(ctx context.Context, uid types.UID, targets []providers
 func (b *balancer) reviewLocked(uid types.UID, targets []providers.Target) (settled bool, failures []error) {
 	l := b.layout.last()
 	settled = true
-	for _, f := range families {
-		if len(l.tenants[uid].rules[f]) == 0 {
+	for _, pool := range l.poolNames() {
+		if !l.tenants[uid].uses(pool) {
 			continue
 		}
-		wanted, causes := b.wantedLocked(l, f, nil)
-		settled = settled && l.holds(f, wanted)
+		wanted, causes := b.wantedLocked(l, pool, nil)
+		settled = settled && l.holds(pool, wanted)
 		for _, target := range targets {
 			if cause := causes[target.Instance]; cause != nil && !target.Draining {
 				failures = append(failures, &providers.TargetError{Instance: target.Instance, Err: cause})

@@ -96,7 +96,7 @@ func (b *balancer) ensureService(ctx context.Context, d *design, have *computepb
 		return nil
 	}
 	defer b.memory.expire()
-	return b.building.with(ctx, func() error {
+	return b.building.With(ctx, func() error {
 		if have != nil {
 			return b.patchService(ctx, have, func(have *computepb.BackendService) *computepb.BackendService { return b.serviceSettings(d, have) })
 		}

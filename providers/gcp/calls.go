@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	compute "cloud.google.com/go/compute/apiv1"
@@ -31,13 +31,19 @@ var noRetry = gax.WithRetry(func() gax.Retryer { return nil })
 // operations apart. Calls queue here, where target changes can go first.
 type budget struct {
 	reads, writes, polls *pace.Bucket
+	perSecond            int
 }
 
 func newBudget(perSecond int) budget {
 	rate := float64(perSecond)
 	bucket := func() *pace.Bucket { return pace.NewBucket(10*rate, rate, 5*rate, pace.AddingTargets) }
 	// Among writes the reserve is for removals alone.
-	return budget{reads: bucket(), polls: bucket(), writes: pace.NewBucket(10*rate, rate, 5*rate, pace.RemovingTargets)}
+	return budget{perSecond: perSecond, reads: bucket(), polls: bucket(), writes: pace.NewBucket(10*rate, rate, 5*rate, pace.RemovingTargets)}
+}
+
+// restInterval is how far apart batches of that many reads take a twentieth of the budget.
+func (b budget) restInterval(reads int) time.Duration {
+	return 20 * time.Duration(reads) * time.Second / time.Duration(b.perSecond)
 }
 
 // try makes a call, and repeats it while it fails for a passing reason.
@@ -111,17 +117,19 @@ type operation struct {
 	polls     *pace.Bucket
 	startedAt time.Time
 
-	mu       sync.Mutex
+	polling  pace.Mutex
 	remote   *compute.Operation
-	polledAt time.Time
+	polledAt atomic.Pointer[time.Time]
 }
 
 // poll returns the operation's outcome if it is done, and otherwise any failure to ask.
 func (o *operation) poll(ctx context.Context) (done bool, err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	if err := o.polling.Lock(ctx); err != nil {
+		return false, err
+	}
+	defer o.polling.Unlock()
 	if !o.remote.Done() {
-		o.polledAt = time.Now()
+		o.polledAt.Store(new(time.Now()))
 		_, err = try(ctx, o.polls, o.action, func() (struct{}, error) {
 			// The SDK mixes a failed operation with a failed poll.
 			if err := o.remote.Poll(ctx, noRetry); !o.remote.Done() {
@@ -142,9 +150,8 @@ func (o *operation) poll(ctx context.Context) (done bool, err error) {
 
 // due spaces polls by half the operation's age, since a detach lasts as long as its drain.
 func (o *operation) due(now time.Time) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return now.Sub(o.polledAt) >= now.Sub(o.startedAt)/2
+	last := o.polledAt.Load()
+	return last == nil || now.Sub(*last) >= now.Sub(o.startedAt)/2
 }
 
 func (o *operation) wait(ctx context.Context) (done bool, err error) {

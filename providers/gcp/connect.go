@@ -16,6 +16,8 @@ import (
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/metadata"
 	"google.golang.org/api/option"
+
+	"github.com/lameduck-lb/lameduck/internal/detour"
 )
 
 const (
@@ -46,9 +48,7 @@ func connect(ctx context.Context, config Config) (*cloud, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := httptransport.NewClient(&httptransport.Options{
-		DetectOpts: &credentials.DetectOptions{Scopes: compute.DefaultAuthScopes()},
-	})
+	client, err := newClient(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("finding Google Cloud credentials: set up workload identity, or set GOOGLE_APPLICATION_CREDENTIALS: %w", err)
 	}
@@ -66,6 +66,14 @@ func connect(ctx context.Context, config Config) (*cloud, error) {
 	c.instances, errs[6] = compute.NewInstancesRESTClient(ctx, options...)
 	c.subnets, errs[7] = compute.NewSubnetworksRESTClient(ctx, options...)
 	return c, errors.Join(errs[:]...)
+}
+
+func newClient(ctx context.Context) (*http.Client, error) {
+	if transport := detour.From(ctx); transport != nil {
+		// It brings the token too, since the SDK asks the metadata server over a client of its own.
+		return &http.Client{Transport: transport}, nil
+	}
+	return httptransport.NewClient(&httptransport.Options{DetectOpts: &credentials.DetectOptions{Scopes: compute.DefaultAuthScopes()}})
 }
 
 // discover fills in from the metadata server what the file leaves out.

@@ -18,7 +18,7 @@ func (p *provider) Delete(ctx context.Context, owner providers.Owner) error {
 
 // delete holds the lock throughout, so that SetTargets makes no group behind it.
 func (b *balancer) delete(ctx context.Context) error {
-	return b.building.with(ctx, func() error {
+	return b.building.With(ctx, func() error {
 		have, err := b.cloud.inventory(ctx, b.name)
 		if err != nil {
 			return err

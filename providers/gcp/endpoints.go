@@ -17,6 +17,9 @@ import (
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
+// pageSize is the API's default.
+const pageSize = 500
+
 type endpointPage = computepb.NetworkEndpointGroupsListNetworkEndpoints
 
 func (c *cloud) listEndpoints(ctx context.Context, key groupKey) (listing, error) {

@@ -27,7 +27,7 @@ func (b *balancer) claimGroup(ctx context.Context, key groupKey) error {
 func (b *balancer) addGroups(ctx context.Context, subnets map[groupKey]string) map[groupKey]error {
 	var mu sync.Mutex
 	failures, made := map[groupKey]error{}, map[groupKey]listing{}
-	err := b.building.with(ctx, func() error {
+	err := b.building.With(ctx, func() error {
 		// This also shows that the balancer was not deleted while we waited.
 		service, err := b.getService(ctx)
 		if err != nil {

@@ -24,6 +24,9 @@ const (
 	kindGroup    = "network endpoint group"
 )
 
+// inventoryReads is how many calls an inventory takes.
+const inventoryReads = 5
+
 // inventory is the resources whose names have one prefix, by name. It leaves out
 // the endpoint groups, which Ensure does not touch.
 type inventory struct {

@@ -12,6 +12,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 type machines struct {
 	cloud *cloud
 	// turn is held while asking, so that a new node is looked up once.
-	turn lock
+	turn pace.Mutex
 
 	mu    sync.Mutex
 	known map[providers.Instance]machine
@@ -65,7 +66,7 @@ func (m *machines) find(ctx context.Context, instances []providers.Instance) (ma
 	if len(m.recall(instances, found)) == 0 {
 		return found, nil
 	}
-	return found, m.turn.with(ctx, func() error {
+	return found, m.turn.With(ctx, func() error {
 		for zone, unknown := range m.recall(instances, found) {
 			for batch := range slices.Chunk(unknown, namesPerFilter) {
 				read := m.read(ctx, zone, batch)

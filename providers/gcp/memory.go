@@ -151,9 +151,23 @@ func (m *memory) unsettled() (ops []*operation) {
 	return ops
 }
 
+// readCost is how many calls it takes to read the backend service and its groups.
+func (m *memory) readCost() int {
+	calls := 1
+	m.locked(func() {
+		for _, known := range m.groups {
+			calls += 1 + len(known)/pageSize
+		}
+	})
+	return calls
+}
+
 func (m *memory) observation(delays propagation) (o providers.Observation) {
 	m.locked(func() {
 		o = providers.Observation{Targets: map[providers.Instance]providers.Health{}, ProbePort: m.probe.Port, ProbePath: m.probe.Path, Timing: delays.timing(m.probe)}
+		if o.Capacity.PerZone = maxGroupSize; m.internal {
+			o.Capacity = providers.Capacity{Total: maxInternalTargets}
+		}
 		for _, known := range m.groups {
 			for instance, member := range known {
 				// A machine that was made again in another subnet may still drain from its old group.

@@ -27,7 +27,9 @@ func (p *provider) Observe(ctx context.Context, owner providers.Owner) (provider
 	if err := b.read(ctx); err != nil {
 		return providers.Observation{}, explain(err)
 	}
-	return b.memory.observation(p.propagation), nil
+	observation := b.memory.observation(p.propagation)
+	observation.RestInterval = p.cloud.restInterval(max(b.memory.readCost(), inventoryReads))
+	return observation, nil
 }
 
 // followWrites learns the end of the writes that SetTargets did not wait for.

@@ -14,12 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-lb/lameduck/providers"
+	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
 
 // maxClusterName leaves room in a description even if every byte must be escaped.
 const maxClusterName = 255
 
 type provider struct {
+	// life bounds the work that outlives a call.
+	life        context.Context
 	cloud       *cloud
 	cluster     string
 	propagation propagation
@@ -32,7 +35,8 @@ type provider struct {
 var _ providers.Passthrough = (*provider)(nil)
 
 // New returns the provider for one cluster. It calls no Compute API, and asks the
-// metadata server only for credentials and for what the config leaves out.
+// metadata server only for credentials and for what the config leaves out. Work
+// that goes on between calls ends with ctx.
 func New(ctx context.Context, config Config, clusterName string) (providers.Provider, error) {
 	if clusterName == "" {
 		return nil, errors.New("the cluster's name is empty: set one that no other cluster in the project has")
@@ -45,10 +49,11 @@ func New(ctx context.Context, config Config, clusterName string) (providers.Prov
 		return nil, err
 	}
 	return &provider{
+		life:        ctx,
 		cloud:       cloud,
 		cluster:     clusterName,
 		propagation: config.tuned().propagation,
-		machines:    machines{cloud: cloud, turn: newLock(), known: map[providers.Instance]machine{}},
+		machines:    machines{cloud: cloud, known: map[providers.Instance]machine{}},
 		balancers:   map[types.UID]*balancer{},
 	}, nil
 }
@@ -77,7 +82,7 @@ func (p *provider) open(owner providers.Owner) (b *balancer, done func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if b = p.balancers[owner.UID]; b == nil {
-		b = &balancer{cloud: p.cloud, identity: identify(p.cluster, owner), building: newLock(), targeting: newLock()}
+		b = &balancer{cloud: p.cloud, identity: identify(p.cluster, owner)}
 		p.balancers[owner.UID] = b
 	}
 	b.callers++
@@ -96,9 +101,9 @@ type balancer struct {
 	cloud  *cloud
 	memory memory
 	// building is held to change the backend service or to delete. Removing a target never needs it.
-	building lock
+	building pace.Mutex
 	// targeting is held to attach or detach, and wanted is from the latest SetTargets.
-	targeting lock
+	targeting pace.Mutex
 	wanted    atomic.Pointer[[]providers.Target]
 	// linking is set while groups are being added.
 	linking atomic.Bool
@@ -107,19 +112,4 @@ type balancer struct {
 	unborn bool
 	// callers is guarded by the provider.
 	callers int
-}
-
-// lock is a mutex that a caller stops waiting for when its context ends.
-type lock chan struct{}
-
-func newLock() lock { return make(lock, 1) }
-
-func (l lock) with(ctx context.Context, work func() error) error {
-	select {
-	case l <- struct{}{}:
-		defer func() { <-l }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -20,6 +20,7 @@ const (
 	// maxInternalTargets is how many backends an internal balancer uses. It would
 	// accept more and report them healthy, but send them nothing.
 	maxInternalTargets = 250
+	maxGroupSize       = 10000
 	// patience bounds how long an attach, or a new group, keeps the next removal
 	// waiting. After that it goes on unwatched.
 	patience    = 3 * time.Second
@@ -38,7 +39,7 @@ func (p *provider) retarget(ctx context.Context, b *balancer) error {
 		balancer: b, machines: &p.machines, failures: map[providers.Instance]error{},
 		missing: map[groupKey]string{}, waiting: map[groupKey][]providers.Instance{},
 	}
-	err := b.targeting.with(ctx, func() error { return r.run(ctx, *b.wanted.Load()) })
+	err := b.targeting.With(ctx, func() error { return r.run(ctx, *b.wanted.Load()) })
 	if len(r.missing) == 0 || !b.linking.CompareAndSwap(false, true) {
 		return err
 	}
@@ -46,19 +47,15 @@ func (p *provider) retarget(ctx context.Context, b *balancer) error {
 	// A group takes two slow operations, so its making outlives the call.
 	linked, finished := make(chan struct{}), make(chan error, 1)
 	go func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), linkTimeout)
+		ctx, cancel := context.WithTimeout(p.life, linkTimeout)
 		defer cancel()
 		r.addMissingGroups(pace.WithPriority(ctx, pace.AddingTargets))
 		b.linking.Store(false)
 		close(linked)
 		finished <- p.retarget(ctx, b)
 	}()
-	var impatient <-chan time.Time
-	if r.populated {
-		impatient = time.After(patience)
-	}
 	select {
-	case <-impatient:
+	case <-time.After(patience):
 		// The next call reports any failure, or tries again.
 		return err
 	case <-ctx.Done():
@@ -80,8 +77,6 @@ type retargeting struct {
 	// missing holds the subnet of each group that is needed, and waiting its instances.
 	missing map[groupKey]string
 	waiting map[groupKey][]providers.Instance
-	// populated means that there are endpoints which the next call may have to remove.
-	populated bool
 
 	mu       sync.Mutex
 	failures map[providers.Instance]error
@@ -96,9 +91,7 @@ func (r *retargeting) run(ctx context.Context, targets []providers.Target) error
 	}
 	diff := r.memory.difference(targets)
 	r.writeAll(removing, diff.detach, true)
-	placed := r.place(adding, diff)
-	r.writeAll(adding, placed, false)
-	r.populated = diff.staying+len(placed) > 0
+	r.writeAll(adding, r.place(adding, diff), false)
 
 	var errs []error
 	for _, instance := range slices.Sorted(maps.Keys(r.failures)) {
