@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// predicate judges a resource by its JSON.
-type predicate func(resource []byte) bool
+// predicate judges a resource by its fields.
+type predicate func(resource fields) bool
+
+// fields returns a field such as "labels.owner" as text.
+type fields func(field string) (text string, defined bool)
 
 var (
 	// clause is a comparison in parentheses, and the word that joins it to the last.
@@ -52,7 +55,7 @@ func parseFilter(filter string) (predicate, error) {
 		}
 		allOf[len(allOf)-1] = append(allOf[len(allOf)-1], p)
 	}
-	return func(resource []byte) bool {
+	return func(resource fields) bool {
 		for _, anyOf := range allOf {
 			if !slices.ContainsFunc(anyOf, func(p predicate) bool { return p(resource) }) {
 				return false
@@ -79,32 +82,37 @@ func parseComparison(text string) (p predicate, isRegex bool) {
 		if err != nil {
 			return nil, true
 		}
-		return func(resource []byte) bool {
-			value, _ := lookUp(resource, field)
+		return func(resource fields) bool {
+			value, _ := resource(field)
 			return pattern.MatchString(value) == (operator == "eq")
 		}, true
 	case operator == ":" && literal == "*":
-		return func(resource []byte) bool {
-			_, defined := lookUp(resource, field)
+		return func(resource fields) bool {
+			_, defined := resource(field)
 			return defined
 		}, false
 	case operator == ":" || strings.Contains(literal, "*") || inner == nil && strings.ContainsAny(literal, ` "'`):
 		return nil, false
 	}
 	literal = escape.ReplaceAllString(literal, "$1")
-	return func(resource []byte) bool {
-		value, _ := lookUp(resource, field)
+	return func(resource fields) bool {
+		value, _ := resource(field)
 		return (value == literal) == (operator == "=")
 	}, false
 }
 
-// lookUp returns a field such as "labels.owner" as text.
-func lookUp(value []byte, field string) (text string, defined bool) {
-	for name := range strings.SplitSeq(field, ".") {
-		value = fieldsOf(value)[name]
+func (c *Cloud) fieldsIn(r resource) fields {
+	return func(field string) (text string, defined bool) {
+		if field == "name" {
+			return r.base().Name, true
+		}
+		value := c.render(r)
+		for name := range strings.SplitSeq(field, ".") {
+			value = fieldsOf(value)[name]
+		}
+		if json.Unmarshal(value, &text) != nil {
+			text = string(value)
+		}
+		return text, value != nil
 	}
-	if json.Unmarshal(value, &text) != nil {
-		text = string(value)
-	}
-	return text, value != nil
 }

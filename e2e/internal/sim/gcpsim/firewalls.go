@@ -163,15 +163,16 @@ func deleteFirewall(r *request) (change, error) {
 	return deleteResource(r)
 }
 
+func (f *firewall) covers(destination netip.Addr) bool {
+	return len(f.destinations) == 0 || slices.ContainsFunc(f.destinations, func(p netip.Prefix) bool { return p.Contains(destination) })
+}
+
 // policy is the firewall rules for one destination, in the order that they apply.
 type policy []*firewall
 
 // policyFor puts the lowest priority first, and of equals the one that denies.
 func (c *Cloud) policyFor(destination netip.Addr) policy {
-	rules := slices.DeleteFunc(all[*firewall](c), func(f *firewall) bool {
-		covers := len(f.destinations) == 0 || slices.ContainsFunc(f.destinations, func(p netip.Prefix) bool { return p.Contains(destination) })
-		return f.creating || f.Disabled || !covers
-	})
+	rules := slices.DeleteFunc(all[*firewall](c), func(f *firewall) bool { return f.creating || f.Disabled || !f.covers(destination) })
 	slices.SortStableFunc(rules, func(a, b *firewall) int {
 		return cmp.Or(cmp.Compare(*a.Priority, *b.Priority), cmp.Compare(len(b.Denied), len(a.Denied)))
 	})

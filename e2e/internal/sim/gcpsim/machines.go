@@ -95,7 +95,6 @@ func (c *Cloud) launch(node string, address netip.Addr, placement Placement) err
 	}
 	if old := c.machines[node]; old != nil {
 		c.terminate(old)
-		c.relink(c.now)
 	}
 	m := &machine{Status: running, address: address, failingPorts: map[int]bool{}}
 	if m.Tags.Items = slices.Clone(placement.Tags); placement.Tags == nil {
@@ -136,6 +135,7 @@ func (c *Cloud) terminate(m *machine) {
 	for _, g := range all[*endpointGroup](c) {
 		delete(g.endpoints, m.Name)
 	}
+	c.relink(c.now, func(frontend) bool { return true })
 }
 
 // Notice implements sim.Cloud. It never stops the machine.
@@ -160,6 +160,6 @@ func (c *Cloud) changeMachine(node string, change func(*machine)) error {
 		return fmt.Errorf("node %q has no machine", node)
 	}
 	change(m)
-	c.relink(c.now)
+	c.reaim(m)
 	return nil
 }

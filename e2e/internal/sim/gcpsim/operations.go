@@ -105,6 +105,7 @@ func (r *request) start(op *operation) {
 // fell due, however long nobody has looked.
 func (c *Cloud) finishOperations() {
 	var last time.Time
+	stirred := map[frontend]bool{}
 	for len(c.unfinished) > 0 {
 		op := slices.MinFunc(c.unfinished, func(a, b *operation) int { return a.due().Compare(b.due()) })
 		due := op.due()
@@ -112,11 +113,13 @@ func (c *Cloud) finishOperations() {
 			break
 		}
 		c.unfinished = slices.DeleteFunc(c.unfinished, func(other *operation) bool { return other == op })
+		c.noteConcerned(op.TargetLink, stirred)
 		op.finish(due)
+		c.noteConcerned(op.TargetLink, stirred)
 		last = due
 	}
 	if !last.IsZero() {
-		c.relink(last)
+		c.relink(last, func(f frontend) bool { return stirred[f] })
 	}
 }
 

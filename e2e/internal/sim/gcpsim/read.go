@@ -63,7 +63,7 @@ func (r *request) search(lookIn func(collection string) bool) ([]resource, strin
 	}
 	var found []resource
 	for _, candidate := range r.resources.inOrder {
-		if lookIn(parent(candidate.base().SelfLink)) && (matches == nil || matches(r.render(candidate))) {
+		if lookIn(parent(candidate.base().SelfLink)) && (matches == nil || matches(r.fieldsIn(candidate))) {
 			found = append(found, candidate)
 		}
 	}

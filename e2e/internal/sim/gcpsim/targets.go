@@ -62,14 +62,42 @@ type target struct {
 
 // relink brings the targets into line with the resources as they have been since
 // the given time. Only a backend service with a forwarding rule has any.
-func (c *Cloud) relink(since time.Time) {
+func (c *Cloud) relink(since time.Time, stirred func(frontend) bool) {
 	linked := map[frontend][]*target{}
 	for _, rule := range c.servingRules() {
-		if f := c.frontendOf(rule); linked[f] == nil {
+		f := c.frontendOf(rule)
+		if _, done := linked[f]; done {
+			continue
+		}
+		var known bool
+		if linked[f], known = c.targets[f]; !known || stirred(f) {
 			linked[f] = c.link(f, since)
 		}
 	}
 	c.targets = linked
+}
+
+// noteConcerned marks the frontends whose targets depend on a resource as it is now.
+func (c *Cloud) noteConcerned(link string, concerned map[frontend]bool) {
+	r := c.resources.byLink[link]
+	rule, isFirewall := r.(*firewall)
+	for f := range c.targets {
+		if r != nil && (r == resource(f.service) || f.service.uses(r) || isFirewall && rule.covers(f.ip)) {
+			concerned[f] = true
+		}
+	}
+}
+
+// reaim follows a change in how one machine answers probes.
+func (c *Cloud) reaim(m *machine) {
+	for f, targets := range c.targets {
+		for _, t := range targets {
+			if t.machine == m {
+				c.imagineProbes(t, c.now)
+				t.aim(t.check, c.policyFor(f.ip))
+			}
+		}
+	}
 }
 
 func (c *Cloud) link(f frontend, since time.Time) []*target {

@@ -18,7 +18,13 @@ type Document struct {
 	Parameters  map[string]*schema
 	Schemas     map[string]*schema
 	Resources   map[string]struct{ Methods map[string]*Method }
+
+	// routes narrows the search for a request's method.
+	routes map[route][]*Method
 }
+
+// route is a request's method, and the last part of its path that is no parameter.
+type route struct{ httpMethod, literal string }
 
 // Method is one call of the API.
 type Method struct {
@@ -65,13 +71,19 @@ func Load(path string) (*Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the discovery document: %w", err)
 	}
-	d := &Document{}
+	d := &Document{routes: map[route][]*Method{}}
 	if err := json.Unmarshal(text, d); err != nil {
 		return nil, fmt.Errorf("parsing the discovery document %s: %w", path, err)
 	}
 	for _, resource := range d.Resources {
 		for _, m := range resource.Methods {
 			m.segments = strings.Split("/"+d.ServicePath+m.Path, "/")
+			last := len(m.segments) - 1
+			for strings.HasPrefix(m.segments[last], "{") {
+				last--
+			}
+			key := route{m.HTTPMethod, m.segments[last]}
+			d.routes[key] = append(d.routes[key], m)
 		}
 	}
 	loaded[path] = d
@@ -86,9 +98,9 @@ func (d *Document) Route(httpMethod string, u *url.URL) (*Method, map[string]str
 		best       *Method
 		parameters map[string]string
 	)
-	for _, resource := range d.Resources {
-		for _, m := range resource.Methods {
-			if m.HTTPMethod != httpMethod || !m.matches(segments) {
+	for _, segment := range segments {
+		for _, m := range d.routes[route{httpMethod, segment}] {
+			if !m.matches(segments) {
 				continue
 			}
 			// A literal such as backendServices/listUsable beats a name.
