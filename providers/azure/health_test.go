@@ -11,7 +11,7 @@ import (
 )
 
 func TestAReadingThatOutlivesDetectGivesAnErrorRatherThanPendingMembers(t *testing.T) {
-	began, s := time.Now(), subject{pool: ipv4}
+	began, s := time.Now(), subject{pool: "v4"}
 	m := joiner{machine(0), nodeAddress(0)}
 	h := newHealthReader(&account{budget: newBudget(100)})
 	// The call that would replace it has outlasted everyone's patience.
@@ -25,10 +25,10 @@ func TestAReadingThatOutlivesDetectGivesAnErrorRatherThanPendingMembers(t *testi
 }
 
 func TestNobodyWaitsForHealthWhileItsCallsFail(t *testing.T) {
-	s, h := subject{pool: ipv4}, newHealthReader(&account{budget: newBudget(100)})
+	s, h := subject{pool: "v4"}, newHealthReader(&account{budget: newBudget(100)})
 	for _, ailing := range []bool{false, true} {
 		h.watches[s] = &watch{call: &healthCall{}, ailing: ailing}
-		if _, awaited := h.renew(t.Context(), s, "rule", nil, time.Now()); (awaited == nil) != ailing {
+		if _, awaited := h.renew(s, "rule", nil, time.Now()); (awaited == nil) != ailing {
 			t.Errorf("ailing is %t, and the call to wait for is %v", ailing, awaited)
 		}
 	}
