@@ -18,6 +18,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -171,12 +172,14 @@ func (l *Lab) LoadImage(ctx context.Context, archive io.Reader) error {
 	return l.order(ctx, "LoadImage", copied.Name())
 }
 
-// Pid finds the one process on the node that runs the program.
+// Pid finds the one process on the node that runs the program. A hold pod and a
+// startup probe run the agent's, and do not count.
 func (l *Lab) Pid(node, program string) (int, error) {
 	var pids []int
 	for _, pid := range l.Cgroups.Child(node).Processes() {
 		commandLine, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // One that has ended matches nothing.
-		if first, _, _ := strings.Cut(string(commandLine), "\x00"); filepath.Base(first) == program {
+		args := strings.Split(string(commandLine), "\x00")
+		if filepath.Base(args[0]) == program && !slices.Contains(args, "--hold") && !slices.Contains(args, "--started") {
 			pids = append(pids, pid)
 		}
 	}
