@@ -47,6 +47,7 @@ func (r *healthReply) HandleDeserialize(ctx context.Context, in middleware.Deser
 	buffer.Reset()
 	_, err = buffer.ReadFrom(response.Body)
 	response.Body.Close()
+	response.Body = http.NoBody
 	if err != nil {
 		return out, metadata, &smithyhttp.RequestSendError{Err: err}
 	}

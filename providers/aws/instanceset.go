@@ -4,7 +4,9 @@ import (
 	"iter"
 	"math/big"
 	"math/bits"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/providers"
@@ -18,6 +20,43 @@ const numberingLife = 24 * time.Hour
 type instanceIndex struct {
 	mu      sync.Mutex
 	current *numbering
+	// last saves looking up each instance, since most balancers get the same list.
+	last atomic.Pointer[listedSet]
+}
+
+type listedSet struct {
+	list []providers.Instance
+	set  instanceSet
+}
+
+// activeIn returns the targets that are not draining.
+func (x *instanceIndex) activeIn(targets []providers.Target) instanceSet {
+	if last := x.last.Load(); last != nil && last.isActiveIn(targets) {
+		return last.set
+	}
+	list := make([]providers.Instance, 0, len(targets))
+	for i := range targets {
+		if !targets[i].Draining {
+			list = append(list, targets[i].Instance)
+		}
+	}
+	set := x.setOf(slices.Values(list))
+	x.last.Store(&listedSet{list, set})
+	return set
+}
+
+func (l *listedSet) isActiveIn(targets []providers.Target) bool {
+	rest := l.list
+	for i := range targets {
+		if targets[i].Draining {
+			continue
+		}
+		if len(rest) == 0 || rest[0] != targets[i].Instance {
+			return false
+		}
+		rest = rest[1:]
+	}
+	return len(rest) == 0
 }
 
 func (x *instanceIndex) setOf(instances iter.Seq[providers.Instance]) instanceSet {

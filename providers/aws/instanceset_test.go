@@ -38,3 +38,21 @@ func TestInstanceSetsCombineAcrossNumberings(t *testing.T) {
 		check("unlike", a.unlike(b), plainA.SymmetricDifference(plainB))
 	})
 }
+
+func TestEachListOfTargetsGetsItsOwnActiveOnes(t *testing.T) {
+	target := rapid.Custom(func(t *rapid.T) providers.Target {
+		return providers.Target{Instance: rapid.SampledFrom([]providers.Instance{"i-1", "i-2"}).Draw(t, "instance"), Draining: rapid.Bool().Draw(t, "draining")}
+	})
+	var index instanceIndex
+	rapid.Check(t, func(t *rapid.T) {
+		targets, want := rapid.SliceOfN(target, 0, 3).Draw(t, "targets"), sets.New[providers.Instance]()
+		for _, target := range targets {
+			if !target.Draining {
+				want.Insert(target.Instance)
+			}
+		}
+		if got := slices.Sorted(index.activeIn(targets).all()); !slices.Equal(got, sets.List(want)) {
+			t.Fatalf("got %v", got)
+		}
+	})
+}

@@ -81,15 +81,18 @@ func (n *nodeAccess) isOpenTo(instances instanceSet, needs nodeNeeds) bool {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !instances.unlike(n.lastAsked).isEmpty() {
-		sets, known := n.groupSetsLocked(instances.all())
-		if !known {
-			return false
-		}
+	needNothing := func(sets [][]string) bool {
+		changes, known := n.changesLocked(sets, needs)
+		return known && len(changes) == 0
+	}
+	if instances.without(n.lastAsked).isEmpty() && needNothing(n.lastGroups) {
+		return true
+	}
+	sets, known := n.groupSetsLocked(instances.all())
+	if known {
 		n.lastAsked, n.lastGroups = instances, sets
 	}
-	changes, known := n.changesLocked(n.lastGroups, needs)
-	return known && len(changes) == 0
+	return known && needNothing(sets)
 }
 
 // repair is open for Ensure. It rereads the rules, but holds nobody up if they are right.

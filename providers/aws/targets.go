@@ -42,13 +42,7 @@ type targetChange struct {
 
 func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, targets []providers.Target) error {
 	// Deregistering is what drains a target, so a draining one is simply not wanted.
-	wanted := p.index.setOf(func(yield func(providers.Instance) bool) {
-		for i := range targets {
-			if !targets[i].Draining && !yield(targets[i].Instance) {
-				return
-			}
-		}
-	})
+	wanted := p.index.activeIn(targets)
 	ctx = pace.WithPriority(ctx, pace.AddingTargets)
 	return p.withLayout(ctx, owner, func(state *balancerState, l *layout) error {
 		failed, err := p.setMembers(ctx, state, l, wanted)

@@ -71,8 +71,9 @@ type machine struct {
 }
 
 var accounts = map[string]func(checkout string) (account, error){
-	"aws": newAWSAccount,
-	"gcp": newGCPAccount,
+	"aws":   newAWSAccount,
+	"azure": newAzureAccount,
+	"gcp":   newGCPAccount,
 }
 
 func countTargets(report sim.Report) map[sim.TargetState]int {

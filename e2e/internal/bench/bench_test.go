@@ -63,19 +63,19 @@ func TestEachMissedTargetIsCounted(t *testing.T) {
 		"503":              func(r *Result) { r.Refusals[0]++ },
 		"Writes at rest":   func(r *Result) { r.Rest.APIWrites++ },
 		"Reads at rest":    func(r *Result) { r.Rest.BudgetShare *= 2 },
-		"resident":         func(r *Result) { r.Work.PeakMiB++ },
-		"times the nodes":  func(r *Result) { r.Work.CPU *= 2 },
+		"resident":         func(r *Result) { r.PeakMiB++ },
+		"times the nodes":  func(r *Result) { r.CPU *= 2 },
 	} {
 		r := &Result{
 			Cloud: timedCloud, Size: manyNodes, traits: traits{steps: 1}, Refusals: []time.Duration{slowestRefusal},
 			Latency: Comparison{
 				Percent: liftedLimits, Limit: time.Second, Lameduck: took(time.Second), UpstreamTuned: took(time.Second), UpstreamDefault: took(10 * time.Second),
 			},
-			Burst: &Departure{WritesPerGroup: 2}, Rest: &Rest{BudgetShare: 0.1}, Work: &Usage{CPU: 12 * time.Second, PeakMiB: 400},
+			Burst: &Departure{WritesPerGroup: 2}, Rest: &Rest{BudgetShare: 0.1}, CPU: 12 * time.Second, PeakMiB: 400,
 		}
 		spoil(r)
 		var out strings.Builder
-		missed, err := Results{r, {Cloud: timedCloud, Size: small, Work: &Usage{CPU: time.Second, PeakMiB: 100}}}.Print(&out)
+		missed, err := Results{r, {Cloud: timedCloud, Size: small, CPU: time.Second, PeakMiB: 100}}.Print(&out)
 		if err != nil || missed != min(len(name), 1) {
 			t.Errorf("%q: %d missed, %v\n%s", name, missed, err, &out)
 		}

@@ -40,7 +40,7 @@ func (w *world) startController(percent int) error {
 	})
 }
 
-// build has the controller make every balancer. On the timed cloud a node is
+// build has the controller make every balancer. If the job says so, a node is
 // cordoned again and again meanwhile, and build returns the times until its 503.
 func (w *world) build(ctx context.Context) (refusals []time.Duration, err error) {
 	count := w.job.size.Services
@@ -53,7 +53,7 @@ func (w *world) build(ctx context.Context) (refusals []time.Duration, err error)
 		}
 		return nil
 	}
-	if w.job.cloud != timedCloud {
+	if !w.job.cordons {
 		if err := createAll(); err != nil {
 			return nil, err
 		}
@@ -143,19 +143,19 @@ func (w *world) awaitWarm(ctx context.Context) error {
 	})
 }
 
-// Usage is what a process has cost since it started.
-type Usage struct {
-	CPU time.Duration
-	// PeakMiB is the most that was ever resident.
-	PeakMiB float64
+// usage is what a process has cost since it started.
+type usage struct {
+	cpu time.Duration
+	// peakMiB is the most that was ever resident.
+	peakMiB float64
 }
 
-func usageOf(pid int) (Usage, error) {
+func usageOf(pid int) (usage, error) {
 	const tick = 10 * time.Millisecond
 	stat, statErr := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	status, statusErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err := errors.Join(statErr, statusErr); err != nil {
-		return Usage{}, err
+		return usage{}, err
 	}
 	var user, system, peakKiB int
 	// After the program's name, the 12th and 13th fields are its ticks.
@@ -164,7 +164,7 @@ func usageOf(pid int) (Usage, error) {
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	_, statusErr = fmt.Sscan(peak, &peakKiB)
 	if err := errors.Join(statErr, statusErr); err != nil {
-		return Usage{}, fmt.Errorf("reading the controller's usage from /proc: %w", err)
+		return usage{}, fmt.Errorf("reading the controller's usage from /proc: %w", err)
 	}
-	return Usage{CPU: time.Duration(user+system) * tick, PeakMiB: float64(peakKiB) / 1024}, nil
+	return usage{cpu: time.Duration(user+system) * tick, peakMiB: float64(peakKiB) / 1024}, nil
 }

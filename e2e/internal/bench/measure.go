@@ -29,9 +29,10 @@ type Result struct {
 	Burst      *Departure
 	BurstNodes int
 	Rest       *Rest
-	// Work is the cost of building everything, the removals where latency binds,
-	// and the burst. Restart is that of the controller that the rate case starts.
-	Work, Restart *Usage
+	// CPU is that of a start among existing balancers, the removals where latency binds, and the burst.
+	CPU time.Duration
+	// PeakMiB is the most that any of the job's controllers had resident.
+	PeakMiB float64
 }
 
 // Comparison is the removals of one case.
@@ -78,13 +79,13 @@ func (w *world) measure(ctx context.Context, r *Result) (err error) {
 	if r.Refusals, err = w.build(ctx); err != nil {
 		return err
 	}
+	if _, err := w.stopController(ctx, r); err != nil {
+		return err
+	}
 	if w.job.latency {
 		if err := w.measureLatencyBound(ctx, r); err != nil {
 			return err
 		}
-	}
-	if err := w.stop(ctx); err != nil {
-		return err
 	}
 	if w.job.latency && w.job.upstream {
 		if err := w.compare(ctx, &r.Latency, w.Removals); err != nil {
@@ -97,9 +98,6 @@ func (w *world) measure(ctx context.Context, r *Result) (err error) {
 	if err := w.measureRateBound(ctx, r); err != nil || !w.job.upstream {
 		return err
 	}
-	if err := w.stop(ctx); err != nil {
-		return err
-	}
 	return w.compare(ctx, &r.Rate, 1)
 }
 
@@ -109,6 +107,12 @@ func (w *world) newComparison(percent int) Comparison {
 
 func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) {
 	r.Latency = w.newComparison(liftedLimits)
+	if err := w.startController(liftedLimits); err != nil {
+		return err
+	}
+	if err := w.awaitWarm(ctx); err != nil {
+		return err
+	}
 	w.meter.latency.Store(int64(w.Latency))
 	removals := w.Removals
 	if w.job.cloud != timedCloud {
@@ -124,11 +128,10 @@ func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) 
 	}
 	w.log("%d nodes left in %.3f s, with %g writes per group", r.BurstNodes, burst.Told.Seconds(), burst.WritesPerGroup)
 	r.Burst = &burst
-	r.Work, err = w.usage()
+	r.CPU, err = w.stopController(ctx, r)
 	return err
 }
 
-// measureRateBound restarts the controller, whose budget is set at its start.
 func (w *world) measureRateBound(ctx context.Context, r *Result) (err error) {
 	percent := bindingLimits(w.job.size)
 	r.Rate = w.newComparison(percent)
@@ -150,17 +153,19 @@ func (w *world) measureRateBound(ctx context.Context, r *Result) (err error) {
 			return err
 		}
 	}
-	r.Restart, err = w.usage()
+	_, err = w.stopController(ctx, r)
 	return err
 }
 
-func (w *world) usage() (*Usage, error) {
-	usage, err := usageOf(w.controller.Pid())
+// stopController notes its memory, and returns its CPU time.
+func (w *world) stopController(ctx context.Context, r *Result) (time.Duration, error) {
+	used, err := usageOf(w.controller.Pid())
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	w.log("Lameduck has used %.1f s of CPU, and at most %.0f MiB", usage.CPU.Seconds(), usage.PeakMiB)
-	return &usage, nil
+	w.log("Lameduck used %.1f s of CPU, and at most %.0f MiB", used.cpu.Seconds(), used.peakMiB)
+	r.PeakMiB = max(r.PeakMiB, used.peakMiB)
+	return used.cpu, w.stop(ctx)
 }
 
 // compare times the upstream controller under the comparison's limits.

@@ -78,7 +78,7 @@ type summary struct {
 
 func (r *Result) summary() summary {
 	c, ours := r.Latency, typical(r.Latency.Lameduck)
-	s := summary{ReadsPerRemoval: ours.Reads, WritesPerTargetGroup: ours.WritesPerGroup, ControllerRSSMiB: math.Round(r.peakMiB())}
+	s := summary{ReadsPerRemoval: ours.Reads, WritesPerTargetGroup: ours.WritesPerGroup, ControllerRSSMiB: math.Round(r.PeakMiB)}
 	seconds := func(d time.Duration) float64 { return float64(d.Round(time.Millisecond).Milliseconds()) / 1000 }
 	s.RemovalSeconds.Lameduck, s.RemovalSeconds.Limit = seconds(ours.Told), seconds(c.Limit)
 	s.RemovalSeconds.UpstreamDefault, s.RemovalSeconds.UpstreamTuned = seconds(typical(c.UpstreamDefault).Told), seconds(typical(c.UpstreamTuned).Told)
@@ -104,15 +104,6 @@ func percentile[T cmp.Ordered](values []T, percent float64) T {
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%d ms", d.Milliseconds()) }
 
 func (r *Result) where() string { return r.Cloud + " " + r.Size.String() }
-
-func (r *Result) peakMiB() (peak float64) {
-	for _, usage := range []*Usage{r.Work, r.Restart} {
-		if usage != nil {
-			peak = max(peak, usage.PeakMiB)
-		}
-	}
-	return peak
-}
 
 // eachCase calls add for the cases in which our controller removed nodes.
 func (r *Result) eachCase(add func(c Comparison, where string)) {
@@ -202,7 +193,7 @@ func restRows(r *Result) []row {
 }
 
 func memoryRows(r *Result) []row {
-	peak := r.peakMiB()
+	peak := r.PeakMiB
 	if peak == 0 {
 		return nil
 	}
@@ -216,13 +207,13 @@ func (results Results) growthRows(r *Result) (rows []row) {
 			{10 * base.Size.Nodes, base.Size.Services}: "Ten times the nodes",
 			{base.Size.Nodes, 10 * base.Size.Services}: "Ten times the Services",
 		}[r.Size]
-		if measure == "" || base.Cloud != r.Cloud || base.Work == nil || r.Work == nil {
+		if measure == "" || base.Cloud != r.Cloud || base.CPU == 0 || r.CPU == 0 {
 			continue
 		}
-		cpu, memory := r.Work.CPU.Seconds()/base.Work.CPU.Seconds(), r.Work.PeakMiB/base.Work.PeakMiB
+		cpu, memory := r.CPU.Seconds()/base.CPU.Seconds(), r.PeakMiB/base.PeakMiB
 		rows = append(rows, row{
 			measure, fmt.Sprintf("%s against %s", r.where(), base.Size),
-			fmt.Sprintf("CPU %.1fx (%.1f s, from %.1f); memory %.1fx", cpu, r.Work.CPU.Seconds(), base.Work.CPU.Seconds(), memory),
+			fmt.Sprintf("CPU %.1fx (%.1f s, from %.1f); memory %.1fx", cpu, r.CPU.Seconds(), base.CPU.Seconds(), memory),
 			fmt.Sprintf("at most %dx", mostGrowth), max(cpu, memory) <= mostGrowth,
 		})
 	}
