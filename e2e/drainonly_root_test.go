@@ -11,16 +11,6 @@ import (
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
 
-func TestRootDrainOnlyBehindHAProxy(t *testing.T) {
-	l := bootOn(t, "none", "haproxy", t.Output())
-	t.Run("a drained node has the exclusion label until it is uncordoned", func(t *testing.T) {
-		testOwnExclusionLabel(t, drive(t, l))
-	})
-	t.Run("kubectl drain and power-off lose nothing", func(t *testing.T) {
-		wantLossless(t, scenario.NodeDrain.Play(drive(t, l)))
-	})
-}
-
 func testOwnExclusionLabel(t *testing.T, d *scenario.Driver) {
 	const name = "node2"
 	web := d.Deploy()

@@ -18,7 +18,7 @@ import (
 	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 )
 
-func TestRootCommandsWorkAndDownLeavesNothing(t *testing.T) {
+func testCommandsAndDown(t *testing.T) {
 	command := cli{t, labName("commands")}
 	t.Cleanup(func() { command.run("down") })
 	command.run("up", "--cloud", "aws", "--stock", "--nodes", "2", "--proxy-mode", "iptables")
@@ -51,7 +51,7 @@ func TestRootCommandsWorkAndDownLeavesNothing(t *testing.T) {
 	d.Must(own.Write(filepath.Join(string(l.Checkout), "bin"), archive))
 	command.run("image", archive)
 	web := d.Deploy(func(app *scenario.App) { app.Deployment.Spec.Template.Spec.Containers[0].Image = own.Name })
-	if _, err := get(d, web.Balancer().Address); err != nil {
+	if _, err := get(d, lab.Client, web.Balancer().Address); err != nil {
 		t.Errorf("the loaded image does not serve through iptables: %v", err)
 	}
 	if logs := d.Kubectl("logs", "deployment/web"); !strings.Contains(logs, "serving on") {
@@ -82,7 +82,7 @@ func hasDefault(routes string) bool {
 	return false
 }
 
-func TestRootAStoppedRunLeavesNothing(t *testing.T) {
+func testStoppedRun(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			command := cli{t, labName("stopped")}

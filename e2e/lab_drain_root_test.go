@@ -2,6 +2,8 @@ package e2e_test
 
 import (
 	"net/http"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,12 +21,24 @@ func waitUntilOut(d *scenario.Driver, service *scenario.Service, node string) {
 	})
 }
 
+// testCordonAndUncordon has Lameduck's own balancer and a hand-made one in front
+// of the same pods. Two other nodes meanwhile do without their agents.
 func testCordonAndUncordon(t *testing.T, d *scenario.Driver) {
+	const node = "node3"
+	// A driver narrates one load.
+	bound := bindHandMadeBalancer(t, drive(t, d.Lab))
 	web := d.Deploy()
-	traffic := web.StartLoad()
-	node := traffic.BusyNode()
+	bound.waitUntilReady()
+	services, loads := []*scenario.Service{web, bound.Service}, []*scenario.Traffic{web.StartLoad(), bound.StartLoad()}
+	for _, traffic := range loads {
+		traffic.WaitUntilServedBy(node, "node1", "node2")
+	}
 
 	d.Kubectl("cordon", node)
+	d.KillAgent("node1")
+	thaw := d.FreezeAgent("node2")
+	loads[0].MustKeepUsing("node1", "node2")
+	thaw()
 	d.WaitUntilDrained(node)
 	if reason := d.Drained(node).Reason; reason != healthprobe.ReasonDrained {
 		t.Errorf("the drain ended with %s, want %s", reason, healthprobe.ReasonDrained)
@@ -32,15 +46,24 @@ func testCordonAndUncordon(t *testing.T, d *scenario.Driver) {
 	if status := probe(d, node); status != http.StatusServiceUnavailable {
 		t.Errorf("a drained node answers its probe with %d, want 503", status)
 	}
-	waitUntilOut(d, web, node)
+	for _, service := range services {
+		waitUntilOut(d, service, node)
+	}
 
 	d.Kubectl("uncordon", node)
-	web.WaitUntilServing()
-	traffic.WaitUntilServedBy(node)
+	for i, service := range services {
+		service.WaitUntilServing()
+		loads[i].WaitUntilServedBy(node)
+	}
 	if reason := d.Drained(node).Reason; reason != healthprobe.ReasonServing {
 		t.Errorf("a node that returned is %s, want %s", reason, healthprobe.ReasonServing)
 	}
-	wantLossless(t, traffic.Finish())
+	var finishing sync.WaitGroup
+	for _, traffic := range loads {
+		finishing.Go(func() { wantLossless(t, traffic.Finish()) })
+	}
+	finishing.Wait()
+	bound.unbind()
 }
 
 func testCordonAll(t *testing.T, d *scenario.Driver) {
@@ -57,18 +80,6 @@ func testCordonAll(t *testing.T, d *scenario.Driver) {
 	d.Kubectl(append([]string{"uncordon"}, nodes...)...)
 }
 
-func testAgentFaultsWhileServing(t *testing.T, d *scenario.Driver) {
-	web := d.Deploy()
-	traffic := web.StartLoad()
-	traffic.WaitUntilServedBy("node1", "node2")
-
-	d.KillAgent("node1")
-	thaw := d.FreezeAgent("node2")
-	traffic.MustKeepUsing("node1", "node2")
-	thaw()
-	wantLossless(t, traffic.Finish())
-}
-
 func testAgentFaultsWhileDraining(t *testing.T, d *scenario.Driver) {
 	const node = "node3"
 	d.Deploy()
@@ -82,17 +93,19 @@ func testAgentFaultsWhileDraining(t *testing.T, d *scenario.Driver) {
 			t.Errorf("kube-proxy answered again after %s, want %s at most", took, limit)
 		}
 	}
+	// The hold pod will run the same program.
+	agent := d.AgentPid(node)
 	d.Kubectl("cordon", node)
 	agentAnswers()
 
 	// The redirect expires in 3 s, and a probe sent just before takes 1 s to time out.
-	thaw := d.FreezeAgent(node)
+	d.Must(syscall.Kill(agent, syscall.SIGSTOP))
 	kubeProxyAnswersWithin(5 * time.Second)
-	thaw()
+	d.Must(syscall.Kill(agent, syscall.SIGCONT))
 	agentAnswers()
 
 	// The kernel drops the table with its owner, well before any expiry.
-	d.KillAgent(node)
+	d.Must(syscall.Kill(agent, syscall.SIGKILL))
 	kubeProxyAnswersWithin(1500 * time.Millisecond)
 	agentAnswers()
 	d.Kubectl("uncordon", node)

@@ -24,14 +24,16 @@ const (
 	markerFile  = "/run/lameduck-test/ok"
 )
 
-func TestRootProbes(t *testing.T) {
-	t.Parallel()
-	l := bootOn(t, "none", "probes", t.Output(),
-		"agent.checks[0].name="+markerCheck, "agent.checks[0].file.path="+markerFile, "agent.checks[0].period=1s")
-	d := drive(t, l)
+var withMarkerCheck = []string{"agent.checks[0].name=" + markerCheck, "agent.checks[0].file.path=" + markerFile, "agent.checks[0].period=1s"}
+
+func placeMarkers(t *testing.T, d *scenario.Driver) {
 	for _, node := range d.Nodes() {
 		d.Must(os.WriteFile(markerOn(t, d, node), nil, 0o644))
 	}
+}
+
+func testProbes(t *testing.T, d *scenario.Driver) {
+	l := d.Lab
 	d.Deploy(d.WithProxyProtocol)
 	local := d.Deploy(scenario.ServiceName("local"), scenario.Local, d.WithProxyProtocol)
 	node, servicePort := local.PodNodes()[0], int(local.Object().Spec.HealthCheckNodePort)
@@ -58,6 +60,13 @@ func TestRootProbes(t *testing.T) {
 		d.Kubectl("label", "node", node, corev1.LabelNodeExcludeBalancers+"-")
 	})
 	t.Run("a local check fails one node but never all", func(t *testing.T) { testLocalCheck(t, drive(t, l)) })
+
+	placeMarkers(t, d)
+	d.Kubectl("delete", "service/web", "service/local")
+	d.WaitUntil("no node reports the check, and HAProxy serves nothing", func() bool {
+		reports := func(node string) bool { return d.ReportsCheck(node, markerCheck) }
+		return !slices.ContainsFunc(d.Nodes(), reports) && len(d.Cloud().LoadBalancers) == 0
+	})
 }
 
 func markerOn(t *testing.T, d *scenario.Driver, node string) string {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
+	"github.com/lameduck-lb/lameduck/e2e/internal/scenario"
 )
 
 func runScenario(t *testing.T, name string, flags ...string) load.Result {
@@ -21,30 +22,44 @@ func runScenario(t *testing.T, name string, flags ...string) load.Result {
 	return result
 }
 
-// Each of these powers nodes off, so none can share a lab. "make e2e" plays the rest.
-func TestRootDeparturesLoseNothing(t *testing.T) {
-	for _, name := range []string{"node-drain", "local-drain", "autoscaler", "karpenter"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			wantLossless(t, runScenario(t, name))
-		})
-	}
-}
-
-func TestRootNodeDrainLosesRequestsWithTheStockController(t *testing.T) {
-	t.Parallel()
+func testStockBaseline(t *testing.T) {
 	if result := runScenario(t, "node-drain", "--stock"); result.Failed == 0 || result.SecondsWithFailures == 0 {
 		t.Errorf("the baseline lost no request: %+v", result)
 	}
 }
 
 // The scenario bounds how long the losses last.
-func TestRootACrashCostsNoMoreThanTheBalancersReaction(t *testing.T) {
+func testCrash(t *testing.T) {
+	demanding.Lock()
+	defer demanding.Unlock()
 	runScenario(t, "node-crash")
 }
 
+func lossless(s scenario.Scenario) step {
+	return step{s.Name + " loses nothing", func(t *testing.T, d *scenario.Driver) {
+		renew(d)
+		wantLossless(t, s.Play(d))
+	}}
+}
+
 // The scenario makes the checks, and promises no count of losses.
-func TestRootDrainsEndAndNodesReturnWithNoController(t *testing.T) {
-	t.Parallel()
-	runScenario(t, "controller-kill")
+func testControllerKill(_ *testing.T, d *scenario.Driver) {
+	renew(d)
+	scenario.ControllerKill.Play(d)
+}
+
+// renew makes a used lab as good as the fresh one that a scenario expects: it
+// removes the application, and replaces the nodes that were powered off.
+func renew(d *scenario.Driver) {
+	for _, node := range d.Nodes() {
+		if len(d.Lab.Cgroups.Child(node).Processes()) == 0 {
+			d.Kubectl("delete", "node", node)
+			// The pod collector would take a minute.
+			d.Kubectl("delete", "pods", "--all-namespaces", "--field-selector", "spec.nodeName="+node, "--force")
+		}
+	}
+	d.Kubectl("delete", "--ignore-not-found", "--cascade=foreground", "service/web", "deployment/web")
+	for len(d.Nodes()) < d.Lab.Options.Nodes {
+		d.AgentPid(d.AddNode())
+	}
 }

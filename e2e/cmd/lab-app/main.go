@@ -1,11 +1,13 @@
 // Command lab-app is the lab's test application. As "lab-app pause" it is the
-// pods' sandbox instead, and as "lab-app hook" a preStop hook.
+// pods' sandbox instead, as "lab-app hook" a preStop hook, and as
+// "lab-app get URL" a client.
 package main
 
 import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net"
 	"net/http"
@@ -32,6 +34,8 @@ func main() {
 		<-ctx.Done()
 	case "hook":
 		err = hook()
+	case "get":
+		err = get(flag.Arg(1))
 	default:
 		err = serve(ctx)
 	}
@@ -56,14 +60,25 @@ func hook() error {
 	return response.Body.Close()
 }
 
+// get prints the body at the URL.
+func get(url string) error {
+	response, err := (&http.Client{Timeout: 5 * time.Second}).Get(url)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(os.Stdout, response.Body)
+	return err
+}
+
 // serve finishes the open requests when ctx ends.
 func serve(ctx context.Context) error {
 	pod, err := os.Hostname()
 	if err != nil {
 		return err
 	}
-	address := fmt.Sprintf(":%d", testapp.Port)
-	datagrams, err := net.ListenPacket("udp", address)
+	node, address := os.Getenv("NODE_NAME"), &net.UDPAddr{Port: testapp.Port}
+	datagrams, err := net.ListenUDP("udp", address)
 	if err != nil {
 		return err
 	}
@@ -72,7 +87,7 @@ func serve(ctx context.Context) error {
 	readiness, failReadiness := context.WithCancel(ctx)
 	defer failReadiness()
 	mux := http.NewServeMux()
-	mux.Handle("/", testapp.Handler(pod, os.Getenv("NODE_NAME")))
+	mux.Handle("/", testapp.Handler(pod, node))
 	mux.HandleFunc("POST /stop", func(http.ResponseWriter, *http.Request) { stop() })
 	mux.HandleFunc("POST /unready", func(http.ResponseWriter, *http.Request) { failReadiness() })
 	mux.HandleFunc("/ready", func(w http.ResponseWriter, _ *http.Request) {
@@ -82,7 +97,7 @@ func serve(ctx context.Context) error {
 	})
 	server := &http.Server{Handler: mux}
 	failed := make(chan error, 2)
-	go func() { failed <- testapp.Echo(datagrams) }()
+	go func() { failed <- testapp.Echo(datagrams, pod, node) }()
 	go func() { failed <- testapp.Serve(server) }()
 	log.Printf("serving on %s", address)
 	select {

@@ -18,6 +18,8 @@ const (
 	Port = 8080
 	// StreamEnd is the last line of a stream that was not cut.
 	StreamEnd = "end"
+	// Who is the one datagram that is not echoed. It gets an Answer.
+	Who = "who"
 
 	streamInterval = 250 * time.Millisecond
 )
@@ -75,13 +77,19 @@ func Handler(pod, node string) http.Handler {
 }
 
 // Echo returns each datagram to its sender, until conn fails.
-func Echo(conn net.PacketConn) error {
+func Echo(conn *net.UDPConn, pod, node string) error {
 	datagram := make([]byte, 64<<10)
 	for {
-		n, sender, err := conn.ReadFrom(datagram)
+		n, sender, err := conn.ReadFromUDPAddrPort(datagram)
 		if err != nil {
 			return err
 		}
-		_, _ = conn.WriteTo(datagram[:n], sender) // The sender notices a loss.
+		reply := datagram[:n]
+		if string(reply) == Who {
+			if reply, err = json.Marshal(Answer{Pod: pod, Node: node, Client: sender.Addr().Unmap()}); err != nil {
+				return err
+			}
+		}
+		_, _ = conn.WriteToUDPAddrPort(reply, sender) // The sender notices a loss.
 	}
 }
