@@ -3,13 +3,14 @@ export GOFLAGS := -buildvcs=false -trimpath
 
 IMAGE ?= lameduck:dev
 CLOUD ?= aws
+SEEDS ?= 10000
 
 # Fetches programs into the tool cache and prints their paths.
 TOOL := go run ./e2e/cmd/tool
 IS_ROOT := $(filter 0,$(shell id -u))
 AS_ROOT = sudo env "PATH=$$PATH" make $@
 
-.PHONY: build image lint test test-unit test-lab demo e2e bench clean
+.PHONY: build image lint test test-unit test-lab demo e2e bench model-long clean
 # Nothing may compile while a lab counts lost requests.
 .NOTPARALLEL:
 
@@ -58,6 +59,9 @@ endif
 
 bench: build
 	bin/lab bench
+
+model-long:
+	go test ./e2e/model -count=1 -v -timeout 0 -args -seeds $(SEEDS) -every-call
 
 clean:
 	rm -rf bin dist
