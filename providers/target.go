@@ -43,7 +43,8 @@ type Observation struct {
 	// that some port still lacks is Pending.
 	Targets map[Instance]Health
 	// ProbePort and NodePorts are where probes and flows arrive on the nodes.
-	// A Passthrough provider states no NodePorts.
+	// A Passthrough provider states no NodePorts. ProbePort is zero if the
+	// probes go where no agent answers, and then only SetTargets drains.
 	ProbePort int32
 	NodePorts []int32
 	// ProbePath is what the probes request.

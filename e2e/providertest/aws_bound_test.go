@@ -125,6 +125,7 @@ func TestAWSWarnsUntilTheUsersGroupDrainsWithoutLoss(t *testing.T) {
 	theirs := a.usersBalancer("theirs")
 	spec := boundTo(service("shop", web), "80="+theirs.group)
 	spec.Local, spec.Probe.Port = true, 31000
+	var heard int32
 	want := func(onlyDeregister bool, mentions ...string) {
 		t.Helper()
 		plan, err := a.provider.Plan(spec)
@@ -135,7 +136,7 @@ func TestAWSWarnsUntilTheUsersGroupDrainsWithoutLoss(t *testing.T) {
 			t.Errorf("got the warnings %q, want mentions of %q", status.Warnings, mentions)
 		}
 		for _, provider := range []providers.Provider{a.provider, a.NewProvider(awsCluster)} {
-			if seen, err := provider.Observe(t.Context(), spec.Owner); err != nil || seen.ResetsOnFailedProbe != onlyDeregister || seen.ProbePort != 31000 {
+			if seen, err := provider.Observe(t.Context(), spec.Owner); err != nil || seen.ResetsOnFailedProbe != onlyDeregister || seen.ProbePort != heard {
 				t.Errorf("observed %+v, %v", seen, err)
 			}
 		}
@@ -153,6 +154,7 @@ func TestAWSWarnsUntilTheUsersGroupDrainsWithoutLoss(t *testing.T) {
 		TargetGroupArn: &theirs.group, HealthCheckProtocol: elbtypes.ProtocolEnumHttp, HealthCheckPort: new("31000"), HealthCheckPath: new("/healthz"),
 	})
 	must(t, err)
+	heard = 31000
 	want(true, "connection_termination.enabled=false")
 	set("target_health_state.unhealthy.connection_termination.enabled", "false", "target_health_state.unhealthy.draining_interval_seconds", "300")
 	want(false)

@@ -32,6 +32,9 @@ func (l *layout) describe(o *providers.Observation, registrations int, t tuning)
 		}
 		o.ResetsOnFailedProbe = o.ResetsOnFailedProbe || g.resetsUnhealthy()
 	}
+	if !slices.ContainsFunc(l.groups, func(g targetGroup) bool { return g.check.hears(l.boundProbePort) }) {
+		o.ProbePort = 0
+	}
 }
 
 func (l *layout) crossesZones(g targetGroup) bool {

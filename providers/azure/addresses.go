@@ -16,7 +16,7 @@ import (
 
 func changeRefused(format string, args ...any) error {
 	return because(providers.ReasonAddressChangeRefused,
-		"%s, which would change the Service's address: undo the edit, or delete the Service and make it again", fmt.Sprintf(format, args...))
+		"%s, which would change the Service's address: undo the edit, or move the clients to a second Service", fmt.Sprintf(format, args...))
 }
 
 // privateFrontend returns the internal frontend that the Service has or should get.

@@ -19,7 +19,7 @@ const (
 	// An IPv6 balancer gets a range, and the Service is given its first address.
 	ipv6RangeBits = 96
 
-	undoOrRecreate = "undo the edit, or delete the Service and make it again"
+	undoOrMove = "undo the edit, or move the clients to a second Service"
 )
 
 // frontend is the balancer's address in one family.
@@ -73,7 +73,7 @@ func (have *inventory) keepsScheme(d *design) error {
 	for _, scheme := range schemes {
 		if scheme != d.scheme() {
 			return refuse(providers.ReasonAddressChangeRefused, "the balancer is %s, and making it %s would change its address: %s",
-				strings.ToLower(scheme), strings.ToLower(d.scheme()), undoOrRecreate)
+				strings.ToLower(scheme), strings.ToLower(d.scheme()), undoOrMove)
 		}
 	}
 	return nil
@@ -99,7 +99,7 @@ func (b *balancer) chooseFrontend(ctx context.Context, d *design, have *inventor
 		asked = d.requestedIP
 	}
 	if held.IsValid() && asked.IsValid() && held != asked {
-		return nil, refuse(providers.ReasonAddressChangeRefused, "the Service asks for %v, but the balancer has %v: %s", asked, held, undoOrRecreate)
+		return nil, refuse(providers.ReasonAddressChangeRefused, "the Service asks for %v, but the balancer has %v: %s", asked, held, undoOrMove)
 	}
 
 	f = &frontend{family: family, address: cmp.Or(have.addresses[b.addressName(family)], named)}
@@ -114,7 +114,7 @@ func (b *balancer) chooseFrontend(ctx context.Context, d *design, have *inventor
 	}
 	switch difference := d.differenceFrom(f); {
 	case difference != "" && held.IsValid():
-		return nil, refuse(providers.ReasonAddressChangeRefused, "the balancer's address %v %s, and would have to change: %s", held, difference, undoOrRecreate)
+		return nil, refuse(providers.ReasonAddressChangeRefused, "the balancer's address %v %s, and would have to change: %s", held, difference, undoOrMove)
 	case difference != "":
 		return nil, refuse(providers.ReasonAddressUnavailable, "address %s (%v) %s: name another, or change the Service to match", f.address.GetName(), f.ip(), difference)
 	}

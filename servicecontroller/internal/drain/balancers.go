@@ -205,7 +205,7 @@ func (t *balancers) set(in plan.Input, result plan.Result) {
 		}
 		if wanted.Unsettled && (!was.Unsettled || retarget || drainsChanged || !maps.Equal(b.endpoints, planned.Endpoints)) {
 			b.stirredAt = time.Now()
-			t.observeQueue.AddAfter(planned.Owner, fastestPoll)
+			t.observeQueue.AddAfter(planned.Owner, b.pollInterval(0))
 		}
 		b.endpoints = planned.Endpoints
 		t.setHealth(planned.Owner, b, summarize(planned, wanted))

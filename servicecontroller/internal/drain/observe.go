@@ -69,14 +69,15 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 		t.targetQueue.Add(owner)
 	}
 	if quiet := time.Since(b.stirredAt); b.wanted.Unsettled && quiet < patience || b.missing && quiet < slowestPoll {
-		t.observeQueue.AddAfter(owner, pollInterval(quiet))
+		t.observeQueue.AddAfter(owner, b.pollInterval(quiet))
 	}
 }
 
 // pollInterval grows with the time since anything happened, so that a drain is
-// followed closely and a balancer that never settles costs few reads.
-func pollInterval(quiet time.Duration) time.Duration {
-	return min(max(quiet/8, fastestPoll), slowestPoll)
+// followed closely and a balancer that never settles costs few reads. It
+// also grows with the number of machines, as does the cost of a reading.
+func (b *balancer) pollInterval(quiet time.Duration) time.Duration {
+	return min(max(quiet/8, fastestPoll, time.Duration(len(b.states))*time.Millisecond), slowestPoll)
 }
 
 // pollAtRest reads the balancers that nothing else does, stalest first, and no

@@ -33,6 +33,9 @@ func ruleOnChecks(c *cluster, settings Settings) checkRuling {
 		balancers = append(slices.Clone(balancers), &Balancer{ProbePort: settings.ProbePort, FloorPercent: &settings.FloorPercent})
 	}
 	for _, b := range balancers {
+		if b.ProbePort == 0 {
+			continue
+		}
 		spared := b.sparesFailingNodes(c.candidatesFor(b))
 		for node, ports := range ruling.allowed {
 			if b.Local && b.Endpoints[node.Name] == NoEndpoints {

@@ -99,6 +99,28 @@ func TestABalancerThatResetsConnectionsKeepsTheProbePassing(t *testing.T) {
 	}
 }
 
+func TestABalancerThatProbesElsewhereSlowsNoOther(t *testing.T) {
+	w := newWorld(3)
+	w.addBalancer("ours", nil)
+	theirs := w.addBalancer("theirs", nil)
+	theirs.ProbePort, theirs.ResetsOnFailedProbe = 0, true
+	w.run(15 * time.Second)
+	w.signal(cordoned, "n1")
+	w.decide()
+	if verdict := w.result.Nodes["n1"].Verdict; !slices.Equal(verdict.ProbePorts, []int32{healthprobe.DefaultPort}) || !verdict.Deregister {
+		t.Fatalf("verdict %+v", verdict)
+	}
+}
+
+func TestANewBalancerTakesACordonedNodeRatherThanOnlyADeadOne(t *testing.T) {
+	w := newWorld(2)
+	w.node("n1").Ready = false
+	w.signal(cordoned, "n2")
+	w.addBalancer("new", nil)
+	w.decide()
+	w.wantActive(t, 0, "n1", "n2")
+}
+
 func TestABalancerThatIsAdmittingItsFirstTargetsHoldsUpNoDrain(t *testing.T) {
 	for _, rank := range []healthprobe.Rank{cordoned, unstoppable} {
 		w := newWorld(3)
@@ -150,6 +172,9 @@ func TestOnlyAnExpectedChangeAsksForReadings(t *testing.T) {
 	w.decide()
 	expect("for a deregistration", false)
 	w.signal(cordoned, "n2")
+	w.decide()
+	expect("before a failed probe could show", false)
+	w.Now = w.result.Recheck
 	w.decide()
 	expect("while a failed probe is unconfirmed", true)
 }

@@ -119,7 +119,7 @@ func (f *floor) yieldsTo(s *seat) bool {
 func (f *floor) restore(p *pool) {
 	hopeful := func(s *seat) bool {
 		returning := s.node.Rank != healthprobe.RankNone && s.node.Ready
-		return !s.out && (s.health == providers.Healthy || s.health == providers.Pending || p.empty || returning || s.joining())
+		return !s.out && (s.health == providers.Healthy || s.health == providers.Pending || p.empty && s.node.Ready || returning || s.joining())
 	}
 	evicting := func(s *seat) bool { return s.node.Rank == healthprobe.RankEvicting }
 

@@ -209,7 +209,7 @@ func orderTimes(now time.Time) (renewAt, until time.Time) {
 func (r *Result) handOver(c *cluster) map[string][]healthprobe.Order {
 	orders := map[string][]healthprobe.Order{}
 	for _, b := range c.balancers {
-		if len(b.Pods) == 0 {
+		if len(b.Pods) == 0 || b.ProbePort == 0 {
 			continue
 		}
 		h, endpoints := newHandover(b, c.named, c.now), map[string]Endpoints{}

@@ -103,11 +103,9 @@ func Decide(in Input) Result {
 	}
 	for _, p := range pools {
 		if p.balancer.observed() {
-			membership := p.membership(result.Nodes)
+			membership, recheck := p.membership(result.Nodes)
 			result.Balancers[p.balancer.Owner] = membership
-			for _, goneAt := range membership.Retiring {
-				result.recheckAt(goneAt, in.Now)
-			}
+			result.recheckAt(recheck, in.Now)
 		}
 	}
 	return result

@@ -107,16 +107,23 @@ func (p *pool) place(slot Slot, place Place) {
 }
 
 // membership completes the decision once every node has its outcome.
-func (p *pool) membership(outcomes map[string]Outcome) Membership {
+func (p *pool) membership(outcomes map[string]Outcome) (m Membership, recheck time.Time) {
+	now := p.cluster.now
 	for _, slot := range p.cluster.free {
 		p.place(slot, Out)
 	}
 	for _, s := range p.leaving {
 		p.place(s.node.Slot, s.placeFor(outcomes[s.node.Name]))
 	}
-	m := Membership{Places: p.places.BySlot, Retiring: p.retiring, Unsettled: p.waiting}
+	m = Membership{Places: p.places.BySlot, Retiring: p.retiring, Unsettled: p.waiting}
 	for _, s := range p.seats {
 		m.Unsettled = m.Unsettled || s.unsettled()
+		if verdict := outcomes[s.node.Name].Verdict; verdict != nil && s.awaitsFailedProbe() {
+			// An earlier reading could show nothing.
+			worthAt := verdict.Since.Add(p.balancer.Timing.Detect / 2)
+			m.Unsettled = m.Unsettled || !now.Before(worthAt)
+			recheck = soonest(recheck, worthAt, now)
+		}
 		if m.Places.At(s.node.Slot) != Active {
 			continue
 		}
@@ -130,5 +137,8 @@ func (p *pool) membership(outcomes map[string]Outcome) Membership {
 			m.Unhealthy += s.weight
 		}
 	}
-	return m
+	for _, goneAt := range m.Retiring {
+		recheck = soonest(recheck, goneAt, now)
+	}
+	return m, recheck
 }

@@ -79,11 +79,16 @@ func (s *seat) mayTurnHealthy() bool {
 	return !s.out && !s.bound && s.canServe && s.node.Ready && !s.serving()
 }
 
-// unsettled is true if the balancer is yet to see the node as it should be.
+// awaitsFailedProbe is true of a node whose leaving only a reading can confirm.
+// One that is told to drain is confirmed by the call that tells it.
+func (s *seat) awaitsFailedProbe() bool {
+	return s.out && s.registered && s.health == providers.Healthy && s.node.Rank != healthprobe.RankUnstoppable
+}
+
+// unsettled is true if the balancer is yet to see a node that stays as it should be.
 func (s *seat) unsettled() bool {
 	if s.out {
-		// One that was told to drain is confirmed by the call that tells it.
-		return s.registered && s.health == providers.Healthy && s.node.Rank != healthprobe.RankUnstoppable
+		return false
 	}
 	return !s.registered || s.health == providers.Pending || s.serving() != (s.canServe && s.node.Ready) ||
 		s.health == providers.Healthy && !s.canServe || s.hold.reason == healthprobe.ReasonHeldByFloor

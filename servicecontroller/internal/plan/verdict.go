@@ -79,7 +79,7 @@ func nextVerdict(node *Node, left, kept []*seat, now time.Time) *healthprobe.Ver
 		b := s.balancer
 		verdict.TrafficPorts = append(verdict.TrafficPorts, b.NodePorts...)
 		verdict.TrafficAddresses = append(verdict.TrafficAddresses, b.Addresses...)
-		vetoed := node.KeepProbes || vetoes[b.ProbePort]
+		vetoed := node.KeepProbes || b.ProbePort == 0 || vetoes[b.ProbePort]
 		if !vetoed {
 			verdict.ProbePorts = append(verdict.ProbePorts, b.ProbePort)
 		}
