@@ -21,6 +21,7 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 	if err != nil {
 		return providers.Status{}, err
 	}
+	p.departures.allow(plan.DrainTimeout)
 	status, err := p.jobs.run(ctx, d.Owner.UID, &plan, func(ctx context.Context, detach func()) (providers.Status, error) {
 		b := &build{provider: p, design: d, balancer: p.public, began: time.Now(), frontends: map[family]frontend{}, held: map[family]netip.Addr{}}
 		if *d.Internal {

@@ -134,7 +134,10 @@ func explain(err error) error {
 			action = match[1]
 		}
 		return because(providers.ReasonPermissionDenied, "the controller's role lacks %s: add it, for the resource group in question. %v", action, r)
-	case r.status == http.StatusUnauthorized, r.status == http.StatusForbidden, r.code == "ScopeLocked":
+	case r.status == http.StatusUnauthorized:
+		// Azure's message can hold the time, which would make every repeat look new.
+		return because(providers.ReasonPermissionDenied, "Azure refused the controller's token with %s: check the controller's identity", r.code)
+	case r.status == http.StatusForbidden, r.code == "ScopeLocked":
 		return because(providers.ReasonPermissionDenied, "%v: check the controller's identity, and the group's locks and policies", r)
 	case quotaCode.MatchString(r.code):
 		return because(providers.ReasonQuotaExceeded, "%v: raise the quota, or use less of it", r)

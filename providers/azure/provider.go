@@ -21,6 +21,7 @@ type provider struct {
 	firewall         *firewall
 	health           *healthReader
 	jobs             jobs
+	departures       departures
 }
 
 // New returns the provider for one cluster. It makes no calls. Work that goes on

@@ -17,6 +17,7 @@ func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, target
 	if err != nil {
 		return err
 	}
+	targets = p.departures.withoutDrained(targets, p.tuning.poolPropagation, time.Now())
 	done, failures := b.offer(owner.UID, targets)
 	if done != nil {
 		if err := outcome(ctx, done); err != nil {
