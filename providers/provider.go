@@ -23,6 +23,8 @@ type Provider interface {
 	// nothing if it already does, never changes its address, and leaves the
 	// choice of targets to SetTargets. If a balancer that never had an address
 	// cannot be built for a reason that needs a person, nothing of it remains.
+	// With the user's consent, ReasonAddressChangeRefused leads to Delete and
+	// another Ensure, so a new address that cannot be had is reported instead.
 	Ensure(ctx context.Context, plan Plan) (Status, error)
 
 	// SetTargets makes targets the balancer's whole membership. It is the hot

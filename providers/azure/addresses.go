@@ -3,6 +3,7 @@ package azure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -11,12 +12,32 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
 func changeRefused(format string, args ...any) error {
 	return because(providers.ReasonAddressChangeRefused,
 		"%s, which would change the Service's address: undo the edit, or move the clients to a second Service", fmt.Sprintf(format, args...))
+}
+
+// vetRefusal returns what stands in the way of the new addresses, in place of a
+// refusal that will have the old ones deleted.
+func (p *provider) vetRefusal(ctx context.Context, d *design, err error) error {
+	refusal, found := errors.AsType[*providers.Error](err)
+	if _, consent := annotation.ReplaceAddress.Of(d.Annotations); !consent || !found || refusal.Reason != providers.ReasonAddressChangeRefused {
+		return err
+	}
+	if *d.Internal {
+		_, obstacle := p.privateFrontend(ctx, d, tenant{})
+		return cmp.Or(obstacle, err)
+	}
+	for _, f := range d.served {
+		if _, obstacle := p.choosePublicIP(ctx, d, f, tenant{}, nil); obstacle != nil {
+			return obstacle
+		}
+	}
+	return err
 }
 
 // privateFrontend returns the internal frontend that the Service has or should get.

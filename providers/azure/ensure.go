@@ -59,7 +59,7 @@ func (b *build) run(ctx context.Context, detach func()) (status providers.Status
 		}
 		err = b.construct(ctx)
 	}
-	if err = explain(err); err != nil {
+	if err = explain(p.vetRefusal(ctx, b.design, err)); err != nil {
 		return status, b.retreat(ctx, err)
 	}
 	p.jobs.setUnborn(uid, false)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/lameduck-lb/lameduck/internal/annotation"
 	"github.com/lameduck-lb/lameduck/providers"
 )
 
@@ -38,6 +39,17 @@ func (f *frontend) prefix() netip.Prefix {
 
 // chooseFrontends settles on the addresses, and writes nothing.
 func (b *balancer) chooseFrontends(ctx context.Context, d *design, have *inventory) ([]*frontend, error) {
+	frontends, err := b.frontendsFrom(ctx, d, have)
+	if _, consent := annotation.ReplaceAddress.Of(d.Annotations); consent && reasonOf(err) == providers.ReasonAddressChangeRefused {
+		// The refusal will have the balancer deleted, so its successor must be possible.
+		if _, obstacle := b.frontendsFrom(ctx, d, &inventory{}); obstacle != nil {
+			return nil, obstacle
+		}
+	}
+	return frontends, err
+}
+
+func (b *balancer) frontendsFrom(ctx context.Context, d *design, have *inventory) ([]*frontend, error) {
 	if err := have.keepsScheme(d); err != nil {
 		return nil, err
 	}

@@ -182,3 +182,12 @@ func TestListGivesBackLongNamesWholeOrNotAtAll(t *testing.T) {
 	must(t, each(specs, len(specs), f.delete))
 	f.wantNothingLeft()
 }
+
+func TestConsentCostsNoAddressWhileTheNewOneCannotBeHad(t *testing.T) {
+	f, spec := parallelFixture(t), service("shop")
+	f.serve(spec, "node1")
+	spec.Annotations = map[string]string{"lameduck.dev/replace-address": "the old one", "service.beta.kubernetes.io/azure-pip-name": "mine"}
+	f.wantRefused(spec, providers.ReasonAddressUnavailable, "mine")
+	f.AddPublicIP(azuresim.ResourceGroup, "mine", false)
+	f.wantRefused(spec, providers.ReasonAddressChangeRefused, "undo the edit")
+}

@@ -272,3 +272,13 @@ func TestAnAddressThatIsStillBeingReservedIsAwaited(t *testing.T) {
 		}
 	})
 }
+
+func TestConsentCostsNoAddressWhileTheNewOneCannotBeHad(t *testing.T) {
+	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
+	f.serve(spec, "node1")
+	spec.Annotations = map[string]string{"lameduck.dev/replace-address": "the old one"}
+	spec.RequestedIP = "203.0.113.99"
+	f.wantNoWrites(func() { f.wantRefused(spec, providers.ReasonAddressUnavailable, "203.0.113.99") })
+	spec.RequestedIP = ""
+	f.wantNoWrites(func() { f.wantRefused(internal(spec), providers.ReasonAddressChangeRefused, "undo the edit") })
+}

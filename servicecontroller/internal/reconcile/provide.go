@@ -25,6 +25,8 @@ type attempt struct {
 	// present is set once the balancer has been seen since, so that going
 	// missing is told from not having shown up yet.
 	present bool
+	// addressGone says that the address in the Service's status has been given up.
+	addressGone bool
 	// probe is the one that was built, and objection why it is not the plan's.
 	probe     probecheck.Probe
 	objection string
@@ -97,10 +99,7 @@ func (r *Reconciler) ensure(ctx context.Context, service *corev1.Service, plan p
 	var status providers.Status
 	safe, objection, err := r.guardProbe(ctx, service, plan)
 	if err == nil {
-		status, err = r.config.Provider.Ensure(ctx, safe)
-		if isAddressChange(err) {
-			status, err = r.replace(ctx, service, safe, err)
-		}
+		status, err = r.build(ctx, service, safe, h)
 	}
 	if errors.Is(err, providers.ErrInProgress) {
 		status, err = providers.Status{Provisioning: true}, nil
@@ -111,7 +110,7 @@ func (r *Reconciler) ensure(ctx context.Context, service *corev1.Service, plan p
 		}
 	}
 	h.needsTurn = false
-	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent, probe: probeOf(safe), objection: objection}
+	h.ensured = &attempt{plan: plan, status: status, err: err, present: wasPresent, probe: probeOf(safe), objection: objection, addressGone: h.addressGone}
 	r.config.Targets.Refresh(owner)
 
 	if err != nil || objection != "" && !status.Provisioning {

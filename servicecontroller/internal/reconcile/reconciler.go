@@ -82,6 +82,9 @@ type history struct {
 	ensured *attempt
 	// needsTurn says that the call then due is routine, and has no turn yet.
 	needsTurn bool
+	// replacing is set while a balancer is deleted to change its address, and
+	// addressGone from then until the new one is there.
+	replacing, addressGone bool
 	// deleting is set once the first deletion has been announced.
 	deleting bool
 	// rival is the last warning given about another controller.

@@ -28,21 +28,26 @@ func consents(service *corev1.Service) bool {
 	})
 }
 
-// replace answers an edit that needs another address: with consent it builds the
-// balancer anew, and without it says how to give that.
-func (r *Reconciler) replace(ctx context.Context, service *corev1.Service, plan providers.Plan, refusal error) (providers.Status, error) {
+// build calls Ensure. If the plan needs another address, it builds the balancer
+// anew with consent, and without that says how to give it.
+func (r *Reconciler) build(ctx context.Context, service *corev1.Service, plan providers.Plan, h *history) (providers.Status, error) {
+	if h.replacing = h.replacing && consents(service); h.replacing {
+		if err := r.config.Provider.Delete(ctx, plan.Owner); err != nil {
+			return providers.Status{}, err
+		}
+		h.replacing, h.addressGone = false, true
+	}
+	status, err := r.config.Provider.Ensure(ctx, plan)
 	ingress := service.Status.LoadBalancer.Ingress
-	if len(ingress) == 0 {
-		return providers.Status{}, refusal
+	if !isAddressChange(err) || len(ingress) == 0 || h.addressGone {
+		h.addressGone = h.addressGone && (err != nil || status.Provisioning)
+		return status, err
 	}
 	address := cmp.Or(ingress[0].Hostname, ingress[0].IP)
 	if !consents(service) {
-		return providers.Status{}, fmt.Errorf("%w. To give up the address and its connections instead, set annotation %s to %q",
-			refusal, annotation.ReplaceAddress.Name, address)
+		return status, fmt.Errorf("%w. To give up the address and its connections instead, set annotation %s to %q", err, annotation.ReplaceAddress.Name, address)
 	}
 	r.config.Recorder.Eventf(service, corev1.EventTypeNormal, "ReplacingLoadBalancer", "Giving up %s, as annotation %s allows", address, annotation.ReplaceAddress.Name)
-	if err := r.config.Provider.Delete(ctx, plan.Owner); err != nil {
-		return providers.Status{}, err
-	}
-	return r.config.Provider.Ensure(ctx, plan)
+	h.replacing = true
+	return r.build(ctx, service, plan, h)
 }

@@ -39,6 +39,8 @@ func (r *Reconciler) report(ctx context.Context, service *corev1.Service, last *
 	if err := r.patch(ctx, service, func(s *corev1.Service) {
 		if last.err == nil && !last.status.Provisioning {
 			s.Status.LoadBalancer.Ingress = last.status.Ingress
+		} else if last.addressGone {
+			s.Status.LoadBalancer.Ingress = nil
 		}
 		setCondition(s, condition)
 		if last.objection != "" {
