@@ -65,6 +65,10 @@ func (c Config) wishes(service *corev1.Service) (wishes drain.Wishes, accepted b
 // salvageSelector has each annotation of a refused Service planned alone, so
 // that a mistake in another does not put every node behind its balancer.
 func (c Config) salvageSelector(service *corev1.Service) string {
+	r := annotation.NewReader(service.Annotations)
+	if annotation.NodeSelector.In(r); len(r.Mistakes) > 0 {
+		return drain.UnreadableSelector
+	}
 	var selectors []string
 	for _, name := range slices.Sorted(maps.Keys(service.Annotations)) {
 		alone := *plainService

@@ -42,8 +42,10 @@ type balancers struct {
 type balancer struct {
 	service *corev1.Service
 	wishes  Wishes
-	// newborn holds from when a Service is seen with no address until none of its targets is on its way in.
+	// newborn holds from when a Service is seen with no address until none of its
+	// targets is on its way in, and no longer than grownAt.
 	newborn bool
+	grownAt time.Time
 
 	// seen is nil until the cloud has answered, and while missing is set. Its
 	// targets are kept in states.
@@ -160,12 +162,24 @@ func (t *balancers) inUse(slot plan.Slot) bool {
 	return false
 }
 
+func (b *balancer) isNewborn() bool {
+	return b.newborn && (b.grownAt.IsZero() || time.Now().Before(b.grownAt))
+}
+
+func (b *balancer) age(wanted plan.Membership) {
+	if b.grownAt.IsZero() && wanted.Healthy > 0 {
+		// A node that can never be registered must not keep it newborn.
+		b.grownAt = time.Now().Add(time.Minute)
+	}
+	b.newborn = b.isNewborn() && (wanted.Active == 0 || wanted.Healthy+wanted.Unhealthy < wanted.Active)
+}
+
 // fill adds what the cloud said.
 func (b *balancer) fill(planned *plan.Balancer) {
 	seen := b.seen
 	planned.ProbePort, planned.Zonal, planned.ResetsOnFailedProbe = seen.ProbePort, seen.Zonal, seen.ResetsOnFailedProbe
 	planned.Capacity, planned.Timing = seen.Capacity, seen.Timing
-	planned.States, planned.ObservedAt, planned.Last, planned.Newborn = b.states, b.seenAt, b.wanted, b.newborn
+	planned.States, planned.ObservedAt, planned.Last, planned.Newborn = b.states, b.seenAt, b.wanted, b.isNewborn()
 	// A passthrough balancer knows none, but verdicts know it by them.
 	if len(seen.NodePorts) > 0 {
 		planned.NodePorts = seen.NodePorts
@@ -179,7 +193,7 @@ func (b *balancer) fill(planned *plan.Balancer) {
 func (t *balancers) set(in plan.Input, result plan.Result) {
 	drainsChanged := slices.ContainsFunc(in.Nodes, func(node plan.Node) bool {
 		last, next := node.Last, result.Nodes[node.Name]
-		return node.Rank != healthprobe.RankNone && (last.Reason != next.Reason || !reflect.DeepEqual(last.Verdict, next.Verdict))
+		return (node.Rank != healthprobe.RankNone || last.Verdict != nil) && (last.Reason != next.Reason || !reflect.DeepEqual(last.Verdict, next.Verdict))
 	})
 	targets := targetsBySlot(in)
 	t.mu.Lock()
@@ -196,7 +210,7 @@ func (t *balancers) set(in plan.Input, result plan.Result) {
 		}
 		was, first := b.wanted, !b.decided
 		b.wanted, b.decided = wanted, true
-		b.newborn = b.newborn && (wanted.Active == 0 || wanted.Healthy+wanted.Unhealthy < wanted.Active)
+		b.age(wanted)
 		retarget := first || !was.Places.Equal(wanted.Places) ||
 			slices.ContainsFunc(moved, func(slot plan.Slot) bool { return wanted.Places.At(slot) != plan.Out })
 		if retarget {

@@ -68,7 +68,9 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 	if b.decided && t.targetQueue.NumRequeues(owner) == 0 {
 		t.targetQueue.Add(owner)
 	}
-	if quiet := time.Since(b.stirredAt); b.wanted.Unsettled && quiet < patience || b.missing && quiet < slowestPoll {
+	// A reading can be older than a removal that the cloud has accepted.
+	unsettled := b.wanted.Unsettled || slices.Contains(b.states, plan.Healthy|plan.Dismissed)
+	if quiet := time.Since(b.stirredAt); unsettled && quiet < patience || b.missing && quiet < slowestPoll {
 		t.observeQueue.AddAfter(owner, b.pollInterval(quiet))
 	}
 }

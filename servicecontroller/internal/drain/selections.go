@@ -7,6 +7,9 @@ import (
 	"github.com/lameduck-lb/lameduck/servicecontroller/internal/plan"
 )
 
+// UnreadableSelector matches no node, which leaves a balancer the targets that it has.
+const UnreadableSelector = "!"
+
 // selections remembers which nodes each label selector matches, so that a pass
 // matches only the nodes that changed.
 type selections struct {
@@ -58,7 +61,6 @@ func (s *selections) of(selector string) []bool {
 	if known == nil {
 		parsed, err := labels.Parse(selector)
 		if err != nil {
-			// Matching nothing leaves the balancer the targets that it has.
 			parsed = labels.Nothing()
 		}
 		known = &selection{selector: parsed, matches: make([]bool, len(s.nodes))}

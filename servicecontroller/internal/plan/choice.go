@@ -70,16 +70,16 @@ func (p *pool) placeStaying(choice choice) (spare int) {
 func (p *pool) retire(surplus []*resident, crowded bool) {
 	c, b := p.cluster, p.balancer
 	relief := c.reliefIn(b)
-	// If their successors have no room, a few go first.
+	// If their successors have no room, a few go first, while those that got in work.
 	early := 0
-	if crowded && len(b.Last.Retiring) == 0 {
+	if crowded && relief.proven && len(b.Last.Retiring) == 0 {
 		early = min(headroom(max(b.Capacity.Total, b.Capacity.PerZone)), c.countServing(b, surplus)/2)
 	}
 
 	p.retiring = map[Slot]time.Time{}
 	for _, r := range surplus {
 		state := b.States.At(r.slot)
-		serves := state == Healthy && c.canServe(b, r.slot)
+		serves := (state == Healthy || state == Pending) && c.canServe(b, r.slot)
 		switch {
 		case !state.registered(), relief.relieves(r, serves):
 		case serves && early > 0:
@@ -105,6 +105,8 @@ func (p *pool) retire(surplus []*resident, crowded bool) {
 type relief struct {
 	// registered says that one of them is a target, and enough that they meet the floor.
 	registered, enough bool
+	// proven says that those which are targets would meet a floor of their own.
+	proven bool
 	// awaited is true, by zone, where the balancer needs one of them to be healthy and none is yet.
 	awaited []bool
 }
@@ -116,7 +118,7 @@ func (r relief) relieves(node *resident, serves bool) bool {
 func (c *cluster) reliefIn(b *Balancer) relief {
 	r := relief{awaited: make([]bool, len(c.zoneSizes))}
 	served := make([]bool, len(c.zoneSizes))
-	able, serving := 0, 0
+	able, tried, serving := 0, 0, 0
 	for i := range c.staying {
 		if !c.chosen[i] {
 			continue
@@ -127,12 +129,16 @@ func (c *cluster) reliefIn(b *Balancer) relief {
 		if !c.canServe(b, node.slot) {
 			continue
 		}
+		if b.member(node.slot) {
+			tried++
+		}
 		if able++; state == Healthy {
 			serving, served[node.zone] = serving+1, true
 		}
 		r.awaited[node.zone] = b.Zonal && !served[node.zone]
 	}
 	r.enough = serving >= atLeast(*b.FloorPercent, able)
+	r.proven = tried == 0 || serving >= atLeast(*b.FloorPercent, tried)
 	return r
 }
 

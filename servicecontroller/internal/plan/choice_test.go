@@ -126,7 +126,7 @@ func TestABalancerThatIsAdmittingItsFirstTargetsHoldsUpNoDrain(t *testing.T) {
 		w := newWorld(3)
 		w.addBalancer("old", nil)
 		w.run(15 * time.Second)
-		w.addBalancer("new", nil)
+		w.addBalancer("new", nil).Newborn = true
 		w.run(5 * time.Second)
 		w.signal(rank, "n1")
 		w.decide()
@@ -237,6 +237,38 @@ func TestALeavingMembersReplacementGoesInFirst(t *testing.T) {
 	joined := slices.DeleteFunc(w.active(0), func(name string) bool { return slices.Contains(before, name) })
 	if len(joined) != 1 || w.node(joined[0]).Target.Zone != w.node(before[0]).Target.Zone || !slices.Contains(w.active(0), before[0]) {
 		t.Fatalf("%v joined, and the targets are %v", joined, w.active(0))
+	}
+}
+
+func TestAFullBalancerKeepsItsNodesWhileTheirSuccessorsFail(t *testing.T) {
+	w := newWorld(60)
+	b := w.addBalancer("web", nil)
+	b.Capacity = providers.Capacity{Total: 20}
+	old := func(n Node) bool { return n.Name < "n4" }
+	b.selector = old
+	w.run(15 * time.Second)
+	b.selector = func(n Node) bool { return !old(n) }
+	for _, n := range w.Nodes {
+		w.crashed[n.Name] = !old(n)
+	}
+	w.run(time.Hour)
+	if b.Last.Healthy < 16 {
+		t.Fatalf("%d healthy targets are left of 18", b.Last.Healthy)
+	}
+	clear(w.crashed)
+	w.run(time.Hour)
+	if b.Last.Healthy != 18 || slices.ContainsFunc(w.active(0), func(name string) bool { return old(*w.node(name)) }) {
+		t.Fatalf("the targets are %v", w.active(0))
+	}
+}
+
+func TestTheFloorHoldsUnderASelectorThatMatchesNothing(t *testing.T) {
+	w := webWorld(4)
+	w.Balancers[0].selector = only()
+	w.signal(cordoned, "n1", "n2", "n3", "n4")
+	w.run(5 * time.Minute)
+	if got := w.active(0); len(got) != 2 {
+		t.Fatalf("the targets are %v", got)
 	}
 }
 

@@ -84,9 +84,8 @@ func (f *floor) tally(s *seat, sign int) {
 }
 
 // holdsWithout reports whether enough others serve. Nodes with a stronger
-// signal do not count, since they go first. A node that is still being admitted
-// is worth no more than the others that are, or every new balancer would hold
-// up every drain.
+// signal do not count, since they go first. Nodes that are joining count while
+// one serves, or every new balancer would hold up every drain.
 func (f *floor) holdsWithout(s *seat) bool {
 	serving, pending := 0, 0
 	for rank := range s.node.Rank + 1 {
@@ -97,7 +96,7 @@ func (f *floor) holdsWithout(s *seat) bool {
 	} else if s.joining() {
 		pending--
 	}
-	if s.joining() || s.balancer.Newborn && serving > 0 {
+	if s.joining() || serving > 0 {
 		serving += pending
 	}
 	return serving >= f.of(f.size)

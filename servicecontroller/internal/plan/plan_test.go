@@ -47,7 +47,8 @@ func TestCordonedNodeFailsItsProbeFirstAndIsDeregisteredOnceDrained(t *testing.T
 	w.signal(cordoned, "n1")
 	w.decide()
 	want(t, "probe ports", w.node("n1").Last.Verdict.ProbePorts, 10256)
-	want(t, "recheck", []time.Time{w.result.Recheck}, w.Now.Add(timing.Notice))
+	want(t, "first recheck", []time.Time{w.result.Recheck}, w.Now.Add(timing.Detect/2))
+	want(t, "obeyed by", []time.Time{w.node("n1").Last.Verdict.ObeyedBy}, w.Now.Add(timing.Notice))
 
 	w.run(timing.Notice - 5*time.Second)
 	want(t, "reasons", w.reasons(), draining, serving, serving, serving)

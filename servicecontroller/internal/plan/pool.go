@@ -46,6 +46,8 @@ func newPool(c *cluster, b *Balancer) *pool {
 	for _, d := range c.departing {
 		state, released := b.States.At(d.node.Slot), d.releasedBy(b)
 		wanted := !b.observed() || choice.allows(d.node.Slot, d.node.NoPodNetwork)
+		// With no successor in sight, the nodes that it had still make up its floor.
+		wanted = wanted || !choice.choosy && (released || state.present())
 		if wanted && !occupies(b, d.node.Slot) && d.node.Rank != healthprobe.RankUnstoppable {
 			// It could be called in only if there is room.
 			wanted, spare = spare > 0, spare-1
@@ -56,7 +58,7 @@ func newPool(c *cluster, b *Balancer) *pool {
 		}
 		s := p.seat(d.node, state, 1, c.canServe(b, d.node.Slot))
 		s.released, s.inUse, s.movable = released, d.inUse, c.endpoints[d.node.Slot] == MovableEndpoints
-		s.bound = !wanted || d.node.Rank == healthprobe.RankUnstoppable
+		s.bound = !wanted && !s.registered || d.node.Rank == healthprobe.RankUnstoppable
 		p.leaving = append(p.leaving, s)
 	}
 	slices.SortStableFunc(p.leaving, compareClaims)
@@ -118,7 +120,7 @@ func (p *pool) membership(outcomes map[string]Outcome) (m Membership, recheck ti
 	m = Membership{Places: p.places.BySlot, Retiring: p.retiring, Unsettled: p.waiting}
 	for _, s := range p.seats {
 		m.Unsettled = m.Unsettled || s.unsettled()
-		if verdict := outcomes[s.node.Name].Verdict; verdict != nil && s.awaitsFailedProbe() {
+		if verdict := outcomes[s.node.Name].Verdict; verdict != nil && !verdict.Deregister && s.awaitsFailedProbe() {
 			// An earlier reading could show nothing.
 			worthAt := verdict.Since.Add(p.balancer.Timing.Detect / 2)
 			m.Unsettled = m.Unsettled || !now.Before(worthAt)

@@ -30,7 +30,7 @@ func (p *pool) decide() {
 	var waiting []*seat
 	for _, s := range p.leaving {
 		switch {
-		case s.node.Rank == healthprobe.RankCordoned && s.movable && (s.registered || !s.bound):
+		case s.node.Rank == healthprobe.RankCordoned && s.movable && !s.bound:
 			s.hold = holdEndpoints
 		case s.released || !s.registered:
 			s.out = true

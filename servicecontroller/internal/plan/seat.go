@@ -70,9 +70,11 @@ func (s *seat) serving() bool {
 	return !s.out && s.canServe && s.registered && s.health == providers.Healthy
 }
 
+// joining is true of a newborn balancer's targets that are on their way in. In
+// any other, a pending target may well serve some of the ports.
 func (s *seat) joining() bool {
-	admitting := s.registered && s.health == providers.Pending || s.balancer.Newborn && s.health == ""
-	return !s.out && s.canServe && s.node.Ready && admitting
+	admitting := s.registered && s.health == providers.Pending || s.health == ""
+	return s.balancer.Newborn && !s.out && s.canServe && s.node.Ready && admitting
 }
 
 func (s *seat) mayTurnHealthy() bool {
