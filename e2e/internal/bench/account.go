@@ -18,8 +18,8 @@ const (
 	raisedQuota = 100000
 )
 
-// nodeRange is on loopback, since the controller may probe its nodes.
-var nodeRange = netip.MustParsePrefix("127.1.0.0/16")
+// nodeRange is the simulators' subnet for nodes.
+var nodeRange = netip.MustParsePrefix("10.0.0.0/16")
 
 // account is a simulated cloud, and how to read the calls that it gets.
 type account interface {

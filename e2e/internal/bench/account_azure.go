@@ -15,7 +15,7 @@ type azureAccount struct{ *azuresim.Cloud }
 
 func newAzureAccount(string) (account, error) {
 	const pageSize = 1000
-	return azureAccount{azuresim.New(azuresim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, NodeRange: nodeRange, Quotas: azuresim.Quotas{
+	return azureAccount{azuresim.New(azuresim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, Quotas: azuresim.Quotas{
 		PublicIPs: raisedQuota, FrontendsPerBalancer: raisedQuota, RulesPerBalancer: raisedQuota, RulesPerMember: raisedQuota,
 		PoolMembers: raisedQuota, SecurityRules: raisedQuota, SecurityAddresses: raisedQuota,
 	}})}, nil

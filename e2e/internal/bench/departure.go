@@ -20,6 +20,8 @@ const (
 type Departure struct {
 	// Told runs from before the first signal was sent until the last group had answered.
 	Told time.Duration
+	// Labelled runs until the API server had stored the last signal.
+	Labelled time.Duration
 	// Reads are those that reached the cloud in that time.
 	Reads int
 	// WritesPerGroup is the most that any group got, to the end. Writes to
@@ -102,13 +104,16 @@ func (w *world) depart(ctx context.Context, count int) (Departure, error) {
 	if err := signals.Wait(); err != nil {
 		return Departure{}, err
 	}
+	labelled := time.Since(signalled)
 	err := w.await(ctx, "every target group to let go", func() (bool, error) {
 		return f.follow(w.meter.log()) && w.meter.noneFor(stragglers, callKind.writes), nil
 	})
 	if err != nil {
 		return Departure{}, fmt.Errorf("%w: %d of %d memberships were told", err, f.reached[told], f.memberships)
 	}
-	return f.departure(w.meter.log(), signalled), nil
+	d := f.departure(w.meter.log(), signalled)
+	d.Labelled = labelled
+	return d, nil
 }
 
 // remove has so many nodes depart, one after the other.

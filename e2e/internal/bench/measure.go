@@ -13,6 +13,8 @@ const (
 	// restDelay passes between the last work and restWindow.
 	restDelay  = 20 * time.Second
 	restWindow = 90 * time.Second
+	// restRepairs is shorter than the default, so that repairs fall due within the window.
+	restRepairs = 2 * time.Minute
 )
 
 // Result is one job's figures. What was not measured is nil or zero.
@@ -126,7 +128,7 @@ func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) 
 	if err != nil {
 		return err
 	}
-	w.log("%d nodes left in %.3f s, with %g writes per group", r.BurstNodes, burst.Told.Seconds(), burst.WritesPerGroup)
+	w.log("%d nodes were labelled in %.3f s and left in %.3f s, with %g writes per group", r.BurstNodes, burst.Labelled.Seconds(), burst.Told.Seconds(), burst.WritesPerGroup)
 	r.Burst = &burst
 	r.CPU, err = w.stopController(ctx, r)
 	return err
@@ -135,7 +137,7 @@ func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) 
 func (w *world) measureRateBound(ctx context.Context, r *Result) (err error) {
 	percent := bindingLimits(w.job.size)
 	r.Rate = w.newComparison(percent)
-	if err := w.startController(percent); err != nil {
+	if err := w.startController(percent, "--repair-period="+restRepairs.String()); err != nil {
 		return err
 	}
 	if err := w.idle(percent, func() (err error) {

@@ -50,6 +50,8 @@ func (c *cluster) createNode(ctx context.Context, m machine) error {
 		Status: corev1.NodeStatus{
 			Capacity: resources, Allocatable: resources,
 			Addresses: []corev1.NodeAddress{
+				// The first is where the controller would probe a node, which must not leave this machine.
+				{Type: corev1.NodeInternalIP, Address: "127.0.0.1"},
 				{Type: corev1.NodeInternalIP, Address: m.address.String()},
 				{Type: corev1.NodeInternalDNS, Address: m.node + ".compute.invalid"},
 				{Type: corev1.NodeHostName, Address: m.node},
