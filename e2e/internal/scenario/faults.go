@@ -7,9 +7,9 @@ import (
 	"github.com/lameduck-lb/lameduck/e2e/internal/load"
 )
 
-// faults has only one that may lose after the outage, since kube-proxy can take
-// two minutes to follow the API server again.
-var faults = []Scenario{StrippedFinalizer, LeaderKill, LeaderDrain, ExpiredCredentials, TwoClusters, EditedParts, FailoverAPIOutage, DeletedParts}
+// faults has the outage last. Kubernetes' own controllers can be slow to follow
+// the API server again, and give a Service made meanwhile the wrong endpoints.
+var faults = []Scenario{StrippedFinalizer, LeaderKill, LeaderDrain, ExpiredCredentials, TwoClusters, EditedParts, DeletedParts, FailoverAPIOutage}
 
 // Faults saves booting a lab for each fault. Its result leaves out those that may lose.
 var Faults = Scenario{
