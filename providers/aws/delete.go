@@ -63,6 +63,10 @@ func (p *provider) deleteAll(ctx context.Context, owner providers.Owner, state *
 	return p.backend.release(ctx, owner)
 }
 
+// lastOwner stands in for the last Service if what the balancers shared has outlived
+// it, as when its deletion went by a stale read. Deleting it finishes that work.
+var lastOwner = providers.Owner{UID: "shared"}
+
 func (p *provider) List(ctx context.Context) ([]providers.Owner, error) {
 	marks, err := p.allTags(ctx)
 	if err != nil {
@@ -73,6 +77,9 @@ func (p *provider) List(ctx context.Context) ([]providers.Owner, error) {
 		if owner, ours := p.cluster.ownerOf(t); ours {
 			owners[owner.UID] = owner
 		}
+	}
+	if len(owners) == 0 && slices.ContainsFunc(marks, func(t tags) bool { return t[tagCluster] == p.cluster.tagValue() }) {
+		return []providers.Owner{lastOwner}, nil
 	}
 	return slices.SortedFunc(maps.Values(owners), func(a, b providers.Owner) int {
 		return cmp.Or(cmp.Compare(a.String(), b.String()), cmp.Compare(a.UID, b.UID))
