@@ -20,3 +20,12 @@ func From(ctx context.Context) http.RoundTripper {
 	transport, _ := ctx.Value(key{}).(http.RoundTripper)
 	return transport
 }
+
+// Lifetime returns the context for a provider's work between calls. With a detour
+// that ends with ctx, as in a crash. Otherwise ctx may be for start-up alone.
+func Lifetime(ctx context.Context) context.Context {
+	if From(ctx) != nil {
+		return ctx
+	}
+	return context.WithoutCancel(ctx)
+}

@@ -65,7 +65,7 @@ func connect(ctx context.Context, config Config) (*account, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making the Azure clients: %w", err)
 	}
-	return &account{place: config.place, life: ctx, clients: clients, budget: budget}, nil
+	return &account{place: config.place, life: detour.Lifetime(ctx), clients: clients, budget: budget}, nil
 }
 
 // worthRepeating leaves contention to untilSettled, since a write that lost to

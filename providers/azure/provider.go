@@ -24,8 +24,7 @@ type provider struct {
 	departures       departures
 }
 
-// New returns the provider for one cluster. It makes no calls. Work that goes on
-// between calls ends with ctx.
+// New returns the provider for one cluster. It makes no calls.
 func New(ctx context.Context, config Config, clusterName string) (providers.Provider, error) {
 	if clusterName == "" {
 		return nil, errors.New("the cluster's name is empty: set one that no other cluster in the subscription has")
@@ -45,7 +44,7 @@ func New(ctx context.Context, config Config, clusterName string) (providers.Prov
 		ips:      publicIPs{account: account, cluster: cluster},
 		firewall: newFirewall(account, cluster),
 		health:   newHealthReader(account),
-		jobs:     jobs{life: ctx, byOwner: map[types.UID]*job{}, unborn: map[types.UID]bool{}},
+		jobs:     jobs{life: account.life, byOwner: map[types.UID]*job{}, unborn: map[types.UID]bool{}},
 	}, nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lameduck-lb/lameduck/internal/detour"
 	"github.com/lameduck-lb/lameduck/providers"
 	"github.com/lameduck-lb/lameduck/providers/internal/pace"
 )
@@ -35,8 +36,7 @@ type provider struct {
 var _ providers.Passthrough = (*provider)(nil)
 
 // New returns the provider for one cluster. It calls no Compute API, and asks the
-// metadata server only for credentials and for what the config leaves out. Work
-// that goes on between calls ends with ctx.
+// metadata server only for credentials and for what the config leaves out.
 func New(ctx context.Context, config Config, clusterName string) (providers.Provider, error) {
 	if clusterName == "" {
 		return nil, errors.New("the cluster's name is empty: set one that no other cluster in the project has")
@@ -49,7 +49,7 @@ func New(ctx context.Context, config Config, clusterName string) (providers.Prov
 		return nil, err
 	}
 	return &provider{
-		life:        ctx,
+		life:        detour.Lifetime(ctx),
 		cloud:       cloud,
 		cluster:     clusterName,
 		propagation: config.tuned().propagation,

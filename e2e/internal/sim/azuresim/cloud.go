@@ -49,8 +49,6 @@ type Options struct {
 	// Network is where packets are forwarded. If it is nil there is no data
 	// plane, and SetProbeAnswer stands in for the nodes.
 	Network *sim.Network
-	// NodeRange is NodeSubnet's IPv4 range if there is no Network. Zero means 10.0.0.0/16.
-	NodeRange netip.Prefix
 	// Speedup divides every delay, probe interval and Retry-After, and multiplies
 	// the refill of the rate buckets. Zero means 1.
 	Speedup float64
@@ -124,7 +122,7 @@ func New(options Options) *Cloud {
 		delays:        delaysFor(options.Timing),
 		random:        rand.New(rand.NewPCG(options.Seed, 0)),
 		groups:        []string{ResourceGroup, AddressGroup},
-		subnets:       initialSubnets(options.Network, options.NodeRange),
+		subnets:       initialSubnets(options.Network),
 		serviceTags:   map[string][]netip.Prefix{},
 		publicIPv4:    simkit.AddressPool{Prefix: netip.MustParsePrefix("198.18.0.0/16")},
 		lastIPv6:      netip.MustParseAddr("2001:db8:a::"),

@@ -1,7 +1,6 @@
 package azuresim
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -22,8 +21,8 @@ type subnet struct {
 	prefixes []netip.Prefix
 }
 
-func initialSubnets(network *sim.Network, nodeRange netip.Prefix) []*subnet {
-	nodes := []netip.Prefix{cmp.Or(nodeRange, netip.MustParsePrefix("10.0.0.0/16"))}
+func initialSubnets(network *sim.Network) []*subnet {
+	nodes := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}
 	balancers := netip.MustParsePrefix("172.31.128.0/17")
 	if network != nil {
 		// Clients route only Private here, so each subnet gets half of it.
