@@ -104,7 +104,7 @@ func TestAWSAsksForConsentOnlyIfTheNewBalancerCouldBeBuilt(t *testing.T) {
 		{[]string{"subnets", publicA + "," + privateA}, providers.ReasonNoSubnets, "one in each zone"},
 		{[]string{"scheme", "internal", "security-groups", "*"}, providers.ReasonInvalidService, "0 security groups called"},
 		{[]string{"scheme", "internal", "private-ipv4-addresses", a.addressIn(privateA, 3)}, providers.ReasonAddressUnavailable, "AWS reserves"},
-		{[]string{"scheme", "internal", "ip-address-type", "dualstack"}, providers.ReasonNoSubnets, "IPv6"},
+		{[]string{"scheme", "internal", "ip-address-type", "dualstack"}, providers.ReasonAddressChangeRefused, "internal"},
 	} {
 		a.wantRefusal(annotated(shop, test.pairs...), test.reason, test.mention)
 	}

@@ -44,7 +44,7 @@ var (
 	AWSTargetType = declareAWS("nlb-target-type", orWarn(oneOf("instance")), Declaration{
 		Default: "instance", Meaning: "Targets are always nodes",
 	})
-	AWSAddressType = declareAWS("ip-address-type", oneOf("ipv4", "dualstack"), Declaration{
+	AWSAddressType = declareAWS("ip-address-type", orWarn(oneOf("ipv4", "dualstack")), Declaration{
 		Absent: "`ipv4`, unless the Service requires IPv6", Meaning: "Whether the balancer [also has IPv6 addresses](aws.md#ipv6)",
 	})
 	AWSSubnets = declareAWS("subnets", awsNames("IDs or `Name` tags", "subnet-", maxAWSZones), Declaration{
@@ -63,7 +63,7 @@ var (
 	AWSExtraSecurityGroups = declareAWS("extra-security-groups", awsNames("IDs or names", "sg-", maxAWSSecurityGroups), Declaration{
 		Absent: "None", Meaning: "Your security groups admit further clients",
 	})
-	AWSManageNodeRules = declareAWS("manage-backend-security-group-rules", boolean, Declaration{
+	AWSManageNodeRules = declareAWS("manage-backend-security-group-rules", orWarn(boolean), Declaration{
 		Default: "true", Meaning: "With `security-groups`, `false` leaves it to you to admit the balancer to the nodes",
 	})
 )
@@ -107,7 +107,7 @@ var (
 	})
 	AWSAccessLogBucket = declareAWS("access-log-s3-bucket-name", anyText, Declaration{Absent: "None", Meaning: "The bucket for access logs"})
 	AWSAccessLogPrefix = declareAWS("access-log-s3-bucket-prefix", anyText, Declaration{Absent: "None", Meaning: "The folder in that bucket"})
-	AWSTags            = declareAWS("additional-resource-tags", Type[map[string]string]{"List of `key=value`", parseAWSTags}, Declaration{
+	AWSTags            = declareAWS("additional-resource-tags", orWarn(Type[map[string]string]{"List of `key=value`", parseAWSTags}), Declaration{
 		Absent: "None", Meaning: fmt.Sprintf("Up to %d [tags](aws.md#attributes-and-tags) for what is built for this Service", maxAWSTags),
 	})
 	AWSNodeLabels = declareAWS("target-node-labels", orWarn(selector), Declaration{
@@ -148,12 +148,12 @@ func declareAWS[T any](suffix string, kind Type[T], d Declaration) Key[T] {
 	return declare(kind, d)
 }
 
-// orWarn reads a mistake as the zero value, for settings that a balancer can do without.
+// orWarn reads a mistake as an absent value, for settings that a balancer can do without.
 func orWarn[T any](kind Type[T]) Type[T] {
 	return Type[T]{kind.Name + "; anything else gets a warning", func(text string) (T, error) {
 		value, err := kind.Parse(text)
 		if err != nil {
-			return value, Warning("it has no effect, since " + err.Error())
+			return value, unusable("it has no effect, since " + err.Error())
 		}
 		return value, nil
 	}}
@@ -183,7 +183,7 @@ func awsNames(name, idPrefix string, most int) Type[[]string] {
 		}
 		for _, entry := range splitLines(text) {
 			if entry = clean(strings.TrimPrefix(entry, "- ")); strings.HasPrefix(entry, idPrefix) {
-				names = append(names, Split(entry)...)
+				names = append(names, splitWords(entry)...)
 			} else if len(entry) > 255 {
 				return nil, fmt.Errorf("%.60q is too long for a name: give up to 255 characters", entry)
 			} else {

@@ -1,7 +1,6 @@
 package annotation
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -82,9 +81,9 @@ var (
 			Name: azurePrefix + "allowed-service-tags", Clouds: onAzure, Absent: "Every client", Exposure: true,
 			Meaning: "The same for service tags",
 		})
-	AzureNoSecurityRules = declare(Type[bool]{"Boolean", parseNoSecurityRules}, Declaration{
-		Name: azurePrefix + "disable-load-balancer-nsg-rule", Clouds: onAzure, Default: "false", Exposure: true,
-		Meaning: "`true` refuses the Service, because Lameduck always writes security rules, and they might admit more than yours",
+	AzureNoSecurityRules = declare(orWarn(boolean), Declaration{
+		Name: azurePrefix + "disable-load-balancer-nsg-rule", Clouds: onAzure, Default: "false",
+		Meaning: "`true` gets a warning, because Lameduck always writes security rules, and they might admit more than yours",
 	})
 
 	azureNoRule = declare(boolean, Declaration{
@@ -103,15 +102,6 @@ func AzureNoRule(port int32) Key[bool] {
 	key := azureNoRule
 	key.Name = strings.Replace(key.Name, "<port>", fmt.Sprint(port), 1)
 	return key
-}
-
-func parseNoSecurityRules(text string) (bool, error) {
-	wanted, err := ParseBool(text)
-	if wanted {
-		err = errors.New("it is not supported, and ignoring it would admit clients that your own rules may not: " +
-			"remove it, and list the clients in spec.loadBalancerSourceRanges")
-	}
-	return false, err
 }
 
 func azureAddress(version string, isOfVersion func(netip.Addr) bool) Type[netip.Addr] {

@@ -13,8 +13,8 @@ const (
 const GCPSubnetName = gkePrefix + "load-balancer-subnet"
 
 var (
-	onGCP         = []Cloud{GCP}
-	gcpScheme     = oneOf("Internal", "External")
+	onGCP     = []Cloud{GCP}
+	gcpScheme = oneOf("Internal", "External")
 	gcpSubnet = inLowerCase(matching("Subnet name", gcpNamePattern, "the name of a subnet"))
 )
 
@@ -54,12 +54,15 @@ var (
 		Name: googlePrefix + "network-tier", Clouds: onGCP, Absent: "That of your address, or `Premium`",
 		Meaning: "The tier of a public address. `Standard` has no IPv6",
 	})
+	GCPCustomRule = declare(anyText, Declaration{
+		Name: gkePrefix + "custom-forwarding-rule", Clouds: onGCP,
+		Meaning: "Gets a warning. Lameduck builds a forwarding rule of its own, which is public unless the Service asks for an internal one",
+	})
 )
 
 func init() {
 	tolerate(GCP, "Every balancer has a backend service", googlePrefix+"l4-rbs")
 	tolerate(GCP, "Left to GKE, which adds it for Ingresses", googlePrefix+"neg", googlePrefix+"neg-status")
-	refuse(GCP, "the Service's frontend, from your forwarding rule to a new one that may be public", gkePrefix+"custom-forwarding-rule")
 }
 
 // inLowerCase is for names that the cloud has only in lower case.

@@ -25,6 +25,11 @@ type Warning string
 
 func (w Warning) Error() string { return string(w) }
 
+// unusable is a parser's error for a value that counts as absent, with a warning.
+type unusable string
+
+func (u unusable) Error() string { return string(u) }
+
 // In returns the annotation's value. If it is absent or cannot be read, In
 // returns the default and false.
 func (k Key[T]) In(r *Reader) (T, bool) {
@@ -39,12 +44,18 @@ func (k Key[T]) In(r *Reader) (T, bool) {
 	value, err := k.parse(text)
 	if warning, usable := errors.AsType[Warning](err); usable {
 		r.Warn(k.Name, string(warning))
+	} else if why, lenient := errors.AsType[unusable](err); lenient {
+		r.Warn(k.Name, string(why))
+		return k.fallback, false
 	} else if err != nil {
 		r.Refuse(k.Name, err.Error())
 		return k.fallback, false
 	}
 	return value, true
 }
+
+// IsSet reports whether the annotation has a value, without reading it.
+func (d Declaration) IsSet(r *Reader) bool { return clean(r.values[d.Name]) != "" }
 
 // Of returns the value where nobody is there to hear of a mistake.
 func (k Key[T]) Of(values map[string]string) (T, bool) { return k.In(NewReader(values)) }

@@ -103,3 +103,39 @@ func TestOnlyAnnotationsMeantForABalancerAreReviewed(t *testing.T) {
 		t.Fatalf("got %q and %q", r.Mistakes, r.Warnings)
 	}
 }
+
+func TestAnExposureAnnotationUnderTheWrongPrefixRefusesUnlessTheRightOneIsSet(t *testing.T) {
+	for typed, meant := range map[string]string{
+		"service.kubernetes.io/aws-load-balancer-internal":  AWSInternal.Name,
+		"aws-load-balancer-internal":                        AWSInternal.Name,
+		"service.kubernetes.io/load-balancer-source-ranges": SourceRanges.Name,
+		AWSPrefix + "source-ranges":                         SourceRanges.Name,
+		"lameduck.dev/scheme":                               AWSScheme.Name,
+	} {
+		alone, beside := NewReader(map[string]string{typed: "x"}), NewReader(map[string]string{typed: "x", meant: "x"})
+		alone.Review(AWS)
+		beside.Review(AWS)
+		if len(alone.Mistakes) != 1 || !strings.Contains(alone.Mistakes[0], "of "+meant) || len(beside.Mistakes) != 0 || len(beside.Warnings) != 1 {
+			t.Errorf("%s gave %q alone, and %q and %q beside %s", typed, alone.Mistakes, beside.Mistakes, beside.Warnings, meant)
+		}
+	}
+	for _, cloud := range everyCloud {
+		r := NewReader(map[string]string{
+			"example.com/internal": "x", "example.com/load-balancer-source-ranges": "x", "internal": "x", "alb.ingress.kubernetes.io/scheme": "x",
+			"service.beta.kubernetes.io/oci-load-balancer-internal": "x", AWSInternal.Name: "x", AzureInternal.Name: "x", GCPType.Name: "x",
+		})
+		if r.Review(cloud); len(r.Mistakes) > 0 {
+			t.Errorf("on %s, got %q", cloud, r.Mistakes)
+		}
+	}
+}
+
+func TestACommentedEntryIsNoEntry(t *testing.T) {
+	if got := Split("# 0.0.0.0/0, ::/0\r\n10.0.0.0/8 # was 0.0.0.0/0\n- 192.0.2.0/24,#0.0.0.0/0\na#b"); !slices.Equal(got, []string{"10.0.0.0/8", "192.0.2.0/24", "a#b"}) {
+		t.Errorf("got %q", got)
+	}
+	expectRefusal(t, SourceRanges, "# 0.0.0.0/0")
+	if ranges, restricted := AzureRanges.Of(map[string]string{AzureRanges.Name: "# 0.0.0.0/0"}); !restricted || len(ranges) > 0 {
+		t.Errorf("got %v, %v", ranges, restricted)
+	}
+}

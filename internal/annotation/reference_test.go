@@ -36,9 +36,9 @@ These go on a Service. A value that cannot be read refuses the Service with the 
 - Spaces and a second pair of quotes around a value are dropped, and an empty value counts as absent unless its row says otherwise.
 - A Boolean is true, yes, on, enabled or 1, or the opposite, in any letter case.
 - A time is a bare number in the stated unit, or is written like 1m30s.
-- A list is parted by commas, spaces or line ends. Entries that may hold spaces are parted by commas or line ends only.
+- A list is parted by commas, spaces or line ends, and a # that starts an entry hides the rest of its line. Entries that may hold spaces are parted by commas or line ends only, and take no comments.
 - A value may have %d KiB, and a list %d entries unless the cloud allows fewer. The same holds for loadBalancerSourceRanges.
-- Any other annotation of ours or of a cloud's gets the warning event ` + "`SettingIgnored`" + `. A misspelling of one marked † refuses the Service, which might otherwise be left open.
+- Any other annotation of ours or of a cloud's gets the warning event ` + "`SettingIgnored`" + `. A misspelling of one marked †, or its name under the wrong prefix, refuses the Service, which might otherwise be left open, unless the right one is set too.
 `
 
 func reference() string {

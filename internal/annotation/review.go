@@ -59,8 +59,11 @@ func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
 	}
 
 	meant, misspelt := intended(generic, cloud)
+	if alike := misfiled(generic, cloud); len(alike) > 0 && !(misspelt && meant.Exposure) {
+		meant, misspelt = alike[max(0, slices.IndexFunc(alike, func(d Declaration) bool { return d.IsSet(r) }))], true
+	}
 	switch {
-	case misspelt && meant.Exposure && clean(r.values[meant.Name]) == "":
+	case misspelt && meant.Exposure && !meant.IsSet(r):
 		return fmt.Sprintf("it looks like a misspelling of %s, which decides who can reach the balancer: correct it or remove it", meant.Name), ""
 	case misspelt:
 		return "", fmt.Sprintf("it is not known and has no effect: did you mean %s?", meant.Name)

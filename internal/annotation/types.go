@@ -108,12 +108,19 @@ func listOf[T any](name string, entry Type[T], most int) Type[[]T] {
 	}}
 }
 
-// Split parts a list at commas, spaces and line ends. It also takes a list that
-// a template printed as JSON or YAML.
+// comment runs from a # that starts an entry to the end of its line.
+var comment = regexp.MustCompile(`(^|[\s\pZ,\[])#[^\r\n]*`)
+
+// Split parts a list at commas, spaces and line ends, and drops its comments. It
+// also takes a list that a template printed as JSON or YAML.
 func Split(text string) []string {
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+	if text = strings.TrimSpace(comment.ReplaceAllString(text, "$1")); strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}
+	return splitWords(text)
+}
+
+func splitWords(text string) []string {
 	entries := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	for i := range entries {
 		entries[i] = clean(entries[i])

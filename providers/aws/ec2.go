@@ -59,12 +59,12 @@ func (a *account) subnets(ctx context.Context, filter string, values ...string) 
 	return subnets, nil
 }
 
-// instanceGroups returns the security groups of each instance that exists.
-func (a *account) instanceGroups(ctx context.Context, ids []string) (map[providers.Instance][]string, error) {
+// instanceGroups returns the security groups of each instance that exists and passes the filters.
+func (a *account) instanceGroups(ctx context.Context, ids []string, filters ...ec2types.Filter) (map[providers.Instance][]string, error) {
 	groups := map[providers.Instance][]string{}
 	for batch := range slices.Chunk(ids, maxFilterValues) {
 		pages := ec2.NewDescribeInstancesPaginator(a.ec2, &ec2.DescribeInstancesInput{
-			Filters: a.filters("instance-id", batch...), MaxResults: aws.Int32(ec2PageSize),
+			Filters: append(a.filters("instance-id", batch...), filters...), MaxResults: aws.Int32(ec2PageSize),
 		})
 		for pages.HasMorePages() {
 			page, err := pages.NextPage(ctx)
@@ -82,6 +82,16 @@ func (a *account) instanceGroups(ctx context.Context, ids []string) (map[provide
 		}
 	}
 	return groups, nil
+}
+
+// instancesWithout returns those of the instances that have none of the tags.
+func (a *account) instancesWithout(ctx context.Context, ids []string, keys clusterTags) ([]string, error) {
+	filter := ec2types.Filter{Name: new("tag-key")}
+	for _, key := range keys {
+		filter.Values = append(filter.Values, literal(key))
+	}
+	tagged, err := a.instanceGroups(ctx, ids, filter)
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return len(tagged[providers.Instance(id)]) > 0 }), err
 }
 
 func (a *account) securityGroups(ctx context.Context, filter string, values ...string) ([]securityGroup, error) {

@@ -118,6 +118,10 @@ func (b *build) resolve(ctx context.Context) (err error) {
 		return err
 	}
 	b.sites, err = b.findSites(ctx)
+	if refusal, found := errors.AsType[*providers.Error](err); found && refusal.Reason == providers.ReasonNoSubnets && b.canForgoIPv6() {
+		b.forgoIPv6(refusal.Message)
+		b.sites, err = b.findSites(ctx)
+	}
 	return err
 }
 
@@ -130,12 +134,15 @@ func (b *build) apply(ctx context.Context) error {
 	if err := b.resolve(ctx); err != nil {
 		return b.onlyNarrow(ctx, err)
 	}
+	if err := b.tryIPv6(ctx); err != nil {
+		return b.onlyNarrow(ctx, err)
+	}
 	b.began, b.state.history.tidy = true, false
 	for _, step := range []func(context.Context) error{
 		b.claimSecurityGroups,
-		b.admitClientsToOldAndNewPorts,
-		b.attachSecurityGroups,
+		b.secureBalancer,
 		b.repairNodeRules,
+		b.extendLedger,
 		b.ensureTargetGroups,
 		b.ensureBalancer,
 		b.ensureAddressType,
@@ -190,6 +197,11 @@ func (b *build) onlyNarrow(ctx context.Context, cause error) error {
 	if b.balancer != nil && b.clients != nil {
 		if err := b.setClientRules(ctx, narrowedRules(b.clients.rules, b.design.SourceRanges)); err != nil {
 			return err
+		}
+		if needsPerson(cause) {
+			if err := b.detachUnnamedGroups(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return cause

@@ -113,6 +113,13 @@ func (b *build) rebind(ctx context.Context, bound boundGroups, wanted, stale []b
 			return err
 		}
 	}
+	for _, g := range bound.groups {
+		if !slices.Contains(recorded, g.binding()) {
+			if err := b.checkNoStrangers(ctx, g); err != nil {
+				return err
+			}
+		}
+	}
 	if err := b.checkHostnameStays(ctx, bound, stale); err != nil {
 		return err
 	}
@@ -183,6 +190,27 @@ func (b *build) checkUnclaimed(ctx context.Context, wanted []binding) error {
 		}
 	}
 	return nil
+}
+
+// checkNoStrangers guards a new binding, after which every member at the node port counts as ours.
+func (b *build) checkNoStrangers(ctx context.Context, g targetGroup) error {
+	members, err := b.account.targetHealth(ctx, g)
+	if err != nil {
+		return err
+	}
+	var ids []string
+	for _, m := range members {
+		if !m.isLeaving() {
+			ids = append(ids, string(m.instance))
+		}
+	}
+	strangers, err := b.account.instancesWithout(ctx, ids, b.clusterTags)
+	if err != nil || len(strangers) == 0 {
+		return err
+	}
+	return refuse(providers.ReasonOwnershipConflict,
+		"annotation %s: %s has members at port %d that lack the tag %s, such as %s, and they would be deregistered: give the Service another nodePort, or tag them if they are this cluster's nodes",
+		annotation.AWSTargetGroups.Name, g.arn, g.nodePort, b.cluster.vendorTag(), slices.Min(strangers))
 }
 
 // checkHostnameStays refuses an edit that leaves the Service with none of its hostnames.

@@ -41,24 +41,27 @@ func (b *build) retagBalancer(ctx context.Context, change tagChange) error {
 	return err
 }
 
+// extendLedger comes before any attribute is set, since one that the ledger lacks
+// could never be undone and so is skipped. A key leaves only once it is undone.
+func (b *build) extendLedger(ctx context.Context) error {
+	both := b.setBefore().with(b.design.attributesToUndo())
+	if b.balancer == nil || both == b.setBefore() {
+		return nil
+	}
+	return b.tolerate("attributes", b.retagBalancer(ctx, tagChange{add: tags{tagAttributes: string(both)}}))
+}
+
 // ensureOptionalSettings comes last, so that deletion protection never holds up a
 // rollback. What AWS refuses here becomes a warning, since the balancer serves.
 func (b *build) ensureOptionalSettings(ctx context.Context) error {
-	before := b.setBefore()
-	// The ledger gains a key before it is set, and loses it only once it is undone.
-	both := before.with(b.design.attributesToUndo())
-	if both != before {
-		if err := b.tolerate("attributes", b.retagBalancer(ctx, tagChange{add: tags{tagAttributes: string(both)}})); err != nil {
-			return err
-		}
-	}
+	before, warned := b.setBefore(), len(b.warnings)
 	if err := b.tolerate("balancer's attributes", b.setBalancerAttributes(ctx, b.design.optionalAttributes(before))); err != nil {
 		return err
 	}
 	if err := b.tolerate("idle timeout", b.ensureIdleTimeout(ctx, before)); err != nil {
 		return err
 	}
-	if len(b.warnings) == 0 {
+	if len(b.warnings) == warned && before.with(b.design.attributesToUndo()) == before {
 		if err := b.tolerate("attributes", b.retagBalancer(ctx, noteChange(b.balancer.tags, b.balancerNotes(), tagAttributes))); err != nil {
 			return err
 		}
@@ -68,19 +71,26 @@ func (b *build) ensureOptionalSettings(ctx context.Context) error {
 
 // tolerate turns a refusal into a warning, and returns any error that is worth a retry.
 func (b *build) tolerate(what string, err error) error {
-	if needsPerson(err) {
-		b.warnings = append(b.warnings, fmt.Sprintf("the %s could not be set: %v", what, explain(err)))
-		return nil
-	}
-	if cause, found := errors.AsType[smithy.APIError](err); found && hasCode(err, "ValidationError", "InvalidConfigurationRequest", "TooManyTags", "TagLimitExceeded") {
-		b.warnings = append(b.warnings, fmt.Sprintf("the %s could not be set: AWS refused with %s: %.200s", what, cause.ErrorCode(), cause.ErrorMessage()))
+	if why, refused := lastingRefusal(err); refused {
+		b.warnings = append(b.warnings, fmt.Sprintf("the %s could not be set: %s", what, why))
 		return nil
 	}
 	return err
 }
 
+// lastingRefusal describes an error that a retry would not cure.
+func lastingRefusal(err error) (why string, refused bool) {
+	if needsPerson(err) {
+		return explain(err).Error(), true
+	}
+	if cause, found := errors.AsType[smithy.APIError](err); found && hasCode(err, "ValidationError", "InvalidConfigurationRequest", "TooManyTags", "TagLimitExceeded") {
+		return fmt.Sprintf("AWS refused with %s: %.200s", cause.ErrorCode(), cause.ErrorMessage()), true
+	}
+	return "", false
+}
+
 func (b *build) ensureIdleTimeout(ctx context.Context, setBefore ledger) error {
-	if b.design.idleTimeout == 0 && !setBefore.lists(attributeIdleTimeout) {
+	if !setBefore.lists(attributeIdleTimeout) {
 		return nil
 	}
 	want := secondsText(cmp.Or(b.design.idleTimeout, defaultIdleTimeout))

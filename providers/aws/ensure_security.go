@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -54,6 +55,41 @@ func (b *build) wantedSecurityGroups() []string {
 	ids := append(b.design.ownSecurityGroups(b.clients.id, b.backendID), b.usersGroups...)
 	slices.Sort(ids)
 	return slices.Compact(ids)
+}
+
+// secureBalancer attaches the groups even if not every range fits, since the old ones may admit anybody.
+func (b *build) secureBalancer(ctx context.Context) error {
+	admitErr := b.admitClientsToOldAndNewPorts(ctx)
+	if admitErr != nil && !hasCode(admitErr, codeTooManyRules) {
+		return admitErr
+	}
+	return cmp.Or(b.attachSecurityGroups(ctx), admitErr)
+}
+
+// detachUnnamedGroups takes away the user's groups that may admit more than the Service now does.
+func (b *build) detachUnnamedGroups(ctx context.Context) error {
+	if !b.design.usersAdmitClients && b.design.admitsEveryone() {
+		return nil
+	}
+	attached, err := b.account.securityGroups(ctx, "group-id", b.balancer.securityGroups...)
+	if err != nil {
+		return err
+	}
+	keep := slices.Clone(b.balancer.securityGroups)
+	for _, g := range attached {
+		named := slices.ContainsFunc(b.design.securityGroupNames, func(name string) bool { return name == g.id || name == g.name || name == g.tags["Name"] })
+		if !named && !g.tags.has(tagCluster) {
+			keep = slices.DeleteFunc(keep, func(id string) bool { return id == g.id })
+		}
+	}
+	if len(keep) == len(b.balancer.securityGroups) {
+		return nil
+	}
+	if len(keep) == 0 {
+		// A balancer with no group would admit everyone.
+		keep = []string{b.clients.id}
+	}
+	return b.account.setSecurityGroups(ctx, b.balancer.arn, keep)
 }
 
 // attachSecurityGroups comes early, so that a group that the user took away goes even if a later step fails.

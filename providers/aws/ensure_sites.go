@@ -107,7 +107,7 @@ func (b *build) subnetsFor(all []subnet, have sites) ([]subnet, error) {
 func (b *build) discover(all []subnet, have sites) (subnets []subnet) {
 	d := b.design
 	usable := slices.DeleteFunc(slices.Clone(all), func(s subnet) bool { return d.dualStack && !s.hasIPv6 })
-	chosen := chooseSubnets(usable, b.clusterTags, *d.Internal)
+	chosen := chooseSubnets(usable, b.clusterTagsFor(all, have), *d.Internal)
 	if i := slices.IndexFunc(usable, func(s subnet) bool { return s.id == b.fallbackSubnet }); i >= 0 && len(chosen)+len(have) == 0 && *d.Internal {
 		chosen[usable[i].zone] = usable[i].id
 	}
@@ -126,6 +126,15 @@ func (b *build) discover(all []subnet, have sites) (subnets []subnet) {
 		subnets = append(subnets, s)
 	}
 	return subnets
+}
+
+// clusterTagsFor lets KubernetesClusterID add zones only to a balancer that was placed by it.
+func (b *build) clusterTagsFor(all []subnet, have sites) clusterTags {
+	own := clusterTags{b.cluster.vendorTag()}
+	if len(have) == 0 || slices.ContainsFunc(all, func(s subnet) bool { return have[s.zone].subnet == s.id && s.isForOthers(own) }) {
+		return b.clusterTags
+	}
+	return own
 }
 
 // checkElasticIPs reads only those that the balancer does not have yet.

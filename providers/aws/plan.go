@@ -28,9 +28,11 @@ type design struct {
 	idleTimeout   time.Duration
 
 	dualStack, ipv6Targets bool
-	subnetNames            []string
-	elasticIPs             []string
-	privateAddresses       []netip.Addr
+	// ipv6IsOptional means that only the annotation asks for it, so IPv4 alone will do.
+	ipv6IsOptional   bool
+	subnetNames      []string
+	elasticIPs       []string
+	privateAddresses []netip.Addr
 
 	securityGroupNames []string
 	// usersAdmitClients means that those groups replace the client group.

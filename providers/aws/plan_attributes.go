@@ -84,12 +84,12 @@ func wordOr(other func(string) (string, error), words ...string) func(string) (s
 }
 
 // readAttributes drops what AWS would refuse, since that would fail the call that
-// sets ours. A mistake in the decisive attribute refuses the Service instead.
+// sets ours. A mistake in the decisive attribute, if there is one, refuses the Service instead.
 func (p *planner) readAttributes(key annotation.Key[map[string]string], known map[string]setting, decisive string) attributes {
 	pairs, _ := key.In(p.Reader)
 	asked := attributes{}
 	for _, name := range slices.Sorted(maps.Keys(pairs)) {
-		if known[name].read == nil && strings.Contains(name, decisive) {
+		if known[name].read == nil && decisive != "" && strings.Contains(name, decisive) {
 			p.Refuse(key.Name, fmt.Sprintf("%.80q is not clear: write %s=true or %[2]s=false", name, decisive))
 		} else if known[name].read == nil {
 			p.Warn(key.Name, fmt.Sprintf("%.80q is not supported and has no effect", name))
@@ -106,7 +106,11 @@ func (p *planner) readAttributes(key annotation.Key[map[string]string], known ma
 
 func (p *planner) readBalancerAttributes() {
 	list := annotation.AWSAttributes.Name
-	asked := p.readAttributes(annotation.AWSAttributes, balancerSettings, attributeDenyInternet)
+	decisive := ""
+	if p.dualStack {
+		decisive = attributeDenyInternet
+	}
+	asked := p.readAttributes(annotation.AWSAttributes, balancerSettings, decisive)
 	// An annotation of its own wins over the list, as it does with the vendor.
 	set := func(name, attribute, value string) {
 		if listed, found := asked[attribute]; found && listed != value {

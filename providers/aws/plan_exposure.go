@@ -49,14 +49,14 @@ func (p *planner) readScheme() {
 	}
 }
 
-// admitsEveryone is true of a Service with no source ranges.
+// admitsEveryone is true of a Service whose source ranges restrict no family.
 func (d *design) admitsEveryone() bool {
-	return !slices.ContainsFunc(d.Families, func(family corev1.IPFamily) bool {
-		if family == corev1.IPv6Protocol {
-			return !slices.Contains(d.SourceRanges, everyIPv6)
-		}
-		return !slices.Contains(d.SourceRanges, everyIPv4)
-	})
+	isOpen := func(ipv4 bool) bool {
+		return slices.ContainsFunc(d.SourceRanges, func(r netip.Prefix) bool { return r.Bits() == 0 && r.Addr().Is4() == ipv4 })
+	}
+	return !slices.ContainsFunc(d.Families, func(family corev1.IPFamily) bool { return !isOpen(family == corev1.IPv4Protocol) }) &&
+		(isOpen(true) || !slices.ContainsFunc(d.SourceRanges, func(r netip.Prefix) bool { return r.Addr().Is4() })) &&
+		(isOpen(false) || !slices.ContainsFunc(d.SourceRanges, func(r netip.Prefix) bool { return r.Addr().Is6() }))
 }
 
 // readFamilies turns IPv6 on only where the Service cannot do without it or says
@@ -66,26 +66,43 @@ func (p *planner) readFamilies() {
 	needsIPv6 := hasIPv6 && (!hasIPv4 || p.RequireAllFamilies)
 	asked, _ := annotation.AWSAddressType.In(p.Reader)
 	p.dualStack, p.ipv6Targets = needsIPv6 || asked == "dualstack", hasIPv6 && !hasIPv4
+	p.ipv6IsOptional = p.dualStack && !needsIPv6
 	if needsIPv6 && asked == "ipv4" {
 		p.Refuse(annotation.AWSAddressType.Name, `it is "ipv4", but spec.ipFamilies and spec.ipFamilyPolicy require IPv6: remove it`)
 	}
-	if p.dualStack {
-		if asked == "dualstack" && p.admitsEveryone() {
-			p.SourceRanges = []netip.Prefix{everyIPv4, everyIPv6}
+	if i := slices.IndexFunc(p.listeners, listener.carriesUDP); i >= 0 && p.dualStack {
+		why := fmt.Sprintf("port %d carries UDP, which is supported only on an IPv4 balancer: move that port to another Service", p.listeners[i].port)
+		if needsIPv6 {
+			p.invalid("%s", why)
+			return
 		}
-		if i := slices.IndexFunc(p.listeners, listener.carriesUDP); i >= 0 {
-			p.invalid("port %d carries UDP, which is supported only on an IPv4 balancer: move that port to another Service", p.listeners[i].port)
+		p.warn("%s", ipv4OnlyWarning(why))
+		p.dualStack = false
+	}
+	if p.dualStack {
+		// A Service that lists no range has just the /0 of each of its families.
+		if asked == "dualstack" && p.admitsEveryone() && len(p.SourceRanges) == len(p.Families) {
+			p.SourceRanges = []netip.Prefix{everyIPv4, everyIPv6}
 		}
 		return
 	}
 	if hasIPv6 && asked == "" {
 		p.warn(`spec.ipFamilies has IPv6, but the balancer serves only IPv4 until annotation %s is "dualstack"`, annotation.AWSAddressType.Name)
 	}
-	ipv4 := slices.DeleteFunc(slices.Clone(p.SourceRanges), func(r netip.Prefix) bool { return !r.Addr().Is4() })
-	if len(ipv4) == 0 && len(p.SourceRanges) > 0 {
+	listed := len(p.SourceRanges)
+	if p.keepIPv4(); len(p.SourceRanges) == 0 && listed > 0 {
 		p.warn("spec.loadBalancerSourceRanges has no IPv4 range, so the balancer admits nobody")
 	}
-	p.Families, p.SourceRanges = []corev1.IPFamily{corev1.IPv4Protocol}, ipv4
+}
+
+func (d *design) keepIPv4() {
+	d.dualStack, d.ipv6IsOptional, d.Families = false, false, []corev1.IPFamily{corev1.IPv4Protocol}
+	d.SourceRanges = slices.DeleteFunc(slices.Clone(d.SourceRanges), func(r netip.Prefix) bool { return !r.Addr().Is4() })
+	delete(d.askedOfBalancer, attributeDenyInternet)
+}
+
+func ipv4OnlyWarning(why string) string {
+	return "annotation " + annotation.AWSAddressType.Name + ": the balancer serves only IPv4, since " + why
 }
 
 func (p *planner) readAddresses() {

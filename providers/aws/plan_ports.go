@@ -93,8 +93,6 @@ func portsCalled(ports []providers.Port, name string) []providers.Port {
 
 func (p *planner) readTLS() {
 	certificates, _ := annotation.AWSCertificates.In(p.Reader)
-	names, namesGiven := annotation.AWSTLSPorts.In(p.Reader)
-	policy, policyGiven := annotation.AWSTLSPolicy.In(p.Reader)
 	backend, _ := annotation.AWSBackendProtocol.In(p.Reader)
 	backend = strings.ToLower(backend)
 	if len(certificates) == 0 {
@@ -103,12 +101,14 @@ func (p *planner) readTLS() {
 				p.Warn(name, "it has no effect without "+annotation.AWSCertificates.Name)
 			}
 		}
-		needsCertificate(namesGiven, annotation.AWSTLSPorts.Name)
-		needsCertificate(policyGiven, annotation.AWSTLSPolicy.Name)
+		needsCertificate(annotation.AWSTLSPorts.IsSet(p.Reader), annotation.AWSTLSPorts.Name)
+		needsCertificate(annotation.AWSTLSPolicy.IsSet(p.Reader), annotation.AWSTLSPolicy.Name)
 		needsCertificate(backend != "tcp", annotation.AWSBackendProtocol.Name)
 		return
 	}
 
+	names, _ := annotation.AWSTLSPorts.In(p.Reader)
+	policy, _ := annotation.AWSTLSPolicy.In(p.Reader)
 	p.tls = tlsSettings{certificates: certificates, policy: policy}
 	switch backend {
 	case "tcp":

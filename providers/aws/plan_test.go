@@ -111,7 +111,7 @@ func TestWhatCannotBeBuiltIsRefusedByName(t *testing.T) {
 		"none of the Service's TCP ports":                                    annotate("ssl-cert", certificate, "ssl-ports", "80,https"),
 		"cannot take TLS":                                                    both(annotate("ssl-cert", certificate), addUDP(30080)),
 		"whether the pods speak TLS":                                         annotate("ssl-cert", certificate, "backend-protocol", "grpc"),
-		"only on an IPv4 balancer":                                           both(annotate("ip-address-type", "dualstack"), addUDP(30080)),
+		"only on an IPv4 balancer":                                           both(families(true, "IPv4", "IPv6"), addUDP(30080)),
 		"require IPv6":                                                       both(annotate("ip-address-type", "ipv4"), families(true, "IPv4", "IPv6")),
 		"none of the Service's ports":                                        bind("https=" + usersGroup),
 		"could be for more than one port":                                    both(bind(usersGroup), addUDP(30081)),
@@ -157,6 +157,12 @@ func TestWhatIsNotHonouredGetsOneWarning(t *testing.T) {
 		"unhealthy_state_routing":         annotate("target-group-attributes", routingMinimum+"percentage=50"),
 		"turns it on":                     annotate("proxy-protocol", "*", "target-group-attributes", "proxy_protocol_v2.enabled=false"),
 		"no bucket":                       annotate("access-log-enabled", "true"),
+		"since port 80 carries UDP":       both(annotate("ip-address-type", "dualstack"), func(s *providers.Spec) { s.Ports[0].Protocol = "UDP" }),
+		"ip-address-type":                 annotate("ip-address-type", "dualstack-without-public-ipv4"),
+		"ssl-negotiation-policy":          annotate("ssl-negotiation-policy", "a b"),
+		"neither true nor false":          annotate("manage-backend-security-group-rules", "maybe"),
+		"has 41 entries":                  annotate("additional-resource-tags", strings.Repeat("a=b,", 41)),
+		attributeDenyInternet:             annotate("attributes", attributeDenyInternet+"=maybe"),
 		"emit-interval":                   annotate("access-log-emit-interval", "5"),
 		"idle-timeout":                    annotate("connection-idle-timeout", "10"),
 		"who owns a resource":             annotate("additional-resource-tags", "Lameduck.dev/cluster=other"),
@@ -272,5 +278,22 @@ func TestSubnetsOfTheClusterComeFirstAndEdgeZonesNever(t *testing.T) {
 	}, clusterTags{cluster("prod").vendorTag()}, false)
 	if want := map[string]string{"us-west-2a": "subnet-2", "us-west-2b": "subnet-3"}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestDualStackNeverWidensARangeThatIsListed(t *testing.T) {
+	ranges := []netip.Prefix{everyIPv4, netip.MustParsePrefix("2001:db8::/32")}
+	listed := both(annotate("ip-address-type", "dualstack"), func(s *providers.Spec) { s.SourceRanges = ranges })
+	if d, err := designWith(listed); err != nil || !slices.Equal(d.SourceRanges, ranges) {
+		t.Errorf("got %v, %v", d.SourceRanges, err)
+	}
+	if _, err := designWith(both(listed, annotate("security-groups", "sg-1"))); err == nil {
+		t.Error("the user's groups took the place of the IPv6 range")
+	}
+}
+
+func TestAMistypedSwitchCountsAsAbsent(t *testing.T) {
+	if d, err := designWith(annotate("access-log-enabled", "ture")); err != nil || len(d.askedOfBalancer) > 0 || len(d.Warnings) != 1 {
+		t.Errorf("got %v, %q, %v", d.askedOfBalancer, d.Warnings, err)
 	}
 }

@@ -95,6 +95,7 @@ func (d *design) optionalAttributes(setBefore ledger) attributes {
 	if want[attributeAccessLogs] == "true" && setBefore.lists(attributeAccessLogPrefix) {
 		want[attributeAccessLogPrefix] = d.askedOfBalancer[attributeAccessLogPrefix]
 	}
+	maps.DeleteFunc(want, func(key, _ string) bool { return !setBefore.lists(key) })
 	delete(want, attributeCrossZone)
 	delete(want, attributeDenyInternet)
 	return want
@@ -136,7 +137,11 @@ func (d *design) targetGroupAttributes(l listener, delays propagation, setBefore
 		attributeResetUnhealthy:      "false",
 		attributeUnhealthyDraining:   secondsText(unhealthy),
 	})
-	maps.Copy(want, d.askedOfGroups)
+	for key, value := range d.askedOfGroups {
+		if groupSettings[key].initial == "" || setBefore.lists(key) {
+			want[key] = value
+		}
+	}
 	sticky := d.isSticky() && !l.isTLS()
 	if want[attributeStickiness] = strconv.FormatBool(sticky); sticky {
 		want[attributeStickinessType] = "source_ip"

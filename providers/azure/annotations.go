@@ -56,7 +56,10 @@ func (d *design) readAnnotations(mistakes *providers.Mistakes) {
 	} else if len(d.Ports) == 0 {
 		mistakes.Add(providers.ReasonInvalidService, "every port has a no_lb_rule annotation: remove one, or change the Service's type")
 	}
-	annotation.AzureNoSecurityRules.In(r) // Only checked: true is a mistake.
+	if off, _ := annotation.AzureNoSecurityRules.In(r); off {
+		r.Warn(annotation.AzureNoSecurityRules.Name, "it has no effect: security rules are written all the same, and may admit clients that your own rules do not: "+
+			"list the clients in spec.loadBalancerSourceRanges")
+	}
 
 	r.Review(annotation.Azure)
 	for _, mistake := range r.Mistakes {

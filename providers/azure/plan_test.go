@@ -56,7 +56,6 @@ func TestWhatCannotBeBuiltIsRefused(t *testing.T) {
 		"that family":      {annotated("load-balancer-ipv6", "2001:db8::1")},
 		"4 to 100 minutes": {annotated("load-balancer-tcp-idle-timeout", "270s")},
 		"a misspelling":    {annotated("loadbalancer-internal", "true")},
-		"your own rules":   {annotated("disable-load-balancer-nsg-rule", "true")},
 		"every port has":   {withoutRule("80", "true")},
 		"port_80_no_lb":    {withoutRule("80", "maybe")},
 		"ports is empty":   {func(s *providers.Spec) { s.Ports = nil }},
@@ -143,5 +142,12 @@ func TestTheDefaultsLeaveASpotNodeHalfOfItsNotice(t *testing.T) {
 	want := providers.Timing{Detect: 35 * time.Second, Notice: 15 * time.Second, Remove: 30 * time.Second, Admit: 40 * time.Second}
 	if err != nil || plan.Timing != want {
 		t.Errorf("got %+v and %v, want %+v", plan.Timing, err, want)
+	}
+}
+
+func TestAskingForNoSecurityRulesOnlyGetsAWarning(t *testing.T) {
+	d, err := designFor(specWith(annotated("disable-load-balancer-nsg-rule", "true")))
+	if err != nil || len(d.Warnings) != 1 || !strings.Contains(d.Warnings[0], "written all the same") {
+		t.Errorf("got %q, %v", d.Warnings, err)
 	}
 }

@@ -35,6 +35,10 @@ func readAnnotations(spec providers.Spec, mistakes *providers.Mistakes) (o optio
 	_, o.weighted = annotation.GCPWeighted.In(r)
 	tier, _ := annotation.GCPTier.In(r)
 	o.tier = strings.ToUpper(tier)
+	if annotation.GCPCustomRule.IsSet(r) {
+		r.Warn(annotation.GCPCustomRule.Name, "it has no effect: your forwarding rule is not used, and "+
+			map[bool]string{false: "a public", true: "an internal"}[o.internal]+" one is built instead")
+	}
 
 	r.Review(annotation.GCP)
 	for _, mistake := range r.Mistakes {

@@ -58,7 +58,6 @@ func TestMistakesInAServiceAreNamed(t *testing.T) {
 		`"Premium" or "Standard"`:                           annotated(annotation.GCPTier.Name, "gold"),
 		"has 3 entries":                                     annotated(annotationAddresses, "a,b,c"),
 		"looks like a misspelling":                          annotated("networking.gke.io/loadbalancer-type", "Internal"),
-		"one that may be public":                            annotated("networking.gke.io/custom-forwarding-rule", "mine"),
 		"change the controller's --probe-healthy-threshold": func(s *providers.Spec) { s.Probe.HealthyThreshold = 11 },
 		"1 to 10: change annotation lameduck.dev/probe-healthy-threshold": func(s *providers.Spec) {
 			annotated(annotation.ProbeHealthyThreshold.Name, "11")(s)
@@ -114,5 +113,12 @@ func TestTimingCoversTheProbesAndThePropagation(t *testing.T) {
 	want := providers.Timing{Detect: 3 * time.Second, Notice: 13 * time.Second, Remove: 30 * time.Second, Admit: 41 * time.Second}
 	if err != nil || plan.Timing != want {
 		t.Errorf("got %+v, %v", plan.Timing, err)
+	}
+}
+
+func TestACustomForwardingRuleOnlyGetsAWarning(t *testing.T) {
+	d, err := designFor(shopSpec(annotated(annotation.GCPCustomRule.Name, "mine")), propagation{})
+	if err != nil || len(d.Warnings) != 1 || !strings.Contains(d.Warnings[0], "a public one is built") {
+		t.Errorf("got %q, %v", d.Warnings, err)
 	}
 }

@@ -1,0 +1,27 @@
+package aws
+
+import "context"
+
+// canForgoIPv6 is false of a balancer that has IPv6 clients to lose.
+func (b *build) canForgoIPv6() bool {
+	return b.design.ipv6IsOptional && (b.balancer == nil || !b.balancer.dualStack)
+}
+
+func (b *build) forgoIPv6(why string) {
+	b.design.keepIPv4()
+	b.warnings = append(b.warnings, ipv4OnlyWarning(why))
+}
+
+// tryIPv6 comes before any IPv6 rule is written, so that a refusal leaves none to take back.
+func (b *build) tryIPv6(ctx context.Context) error {
+	if b.balancer == nil || !b.canForgoIPv6() {
+		return nil
+	}
+	err := b.account.setAddressType(ctx, b.balancer.arn, true)
+	if why, refused := lastingRefusal(err); refused {
+		b.forgoIPv6(why)
+		return nil
+	}
+	b.balancer.dualStack = err == nil
+	return err
+}
