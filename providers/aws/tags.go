@@ -6,13 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lameduck-lb/lameduck/internal/annotation"
 )
 
 var (
-	validTagKey   = regexp.MustCompile(`^[\pL\p{Zs}\pN_.:/=+@-]{1,127}$`)
-	validTagValue = regexp.MustCompile(`^[\pL\p{Zs}\pN_.:/=+@-]{0,255}$`)
+	// With the lengths in it, this would compile to megabytes.
+	tagText = regexp.MustCompile(`^[\pL\p{Zs}\pN_.:/=+@-]*$`)
 
 	// controllerTags start the keys by which a controller knows the resources that it changes and deletes.
 	controllerTags = []string{
@@ -33,7 +34,7 @@ func (p *planner) readTags() {
 		switch {
 		case startsWithAny(key, reservedTags):
 			p.Warn(annotation.AWSTags.Name, fmt.Sprintf("tag %.60q is left out, since that key says who owns a resource", key))
-		case !validTagKey.MatchString(key) || !validTagValue.MatchString(pairs[key]):
+		case key == "" || utf8.RuneCountInString(key) > 127 || utf8.RuneCountInString(pairs[key]) > 255 || !tagText.MatchString(key+pairs[key]):
 			p.Warn(annotation.AWSTags.Name, fmt.Sprintf(
 				"tag %.60q is left out: use letters, digits, spaces and _.:/=+@-, up to 127 in a key and 255 in a value", key))
 		default:

@@ -44,6 +44,8 @@ type traits struct {
 	sharedPool bool
 	// steps is how many writes take a node out of a target group.
 	steps int
+	// highestLimits is how far the rate limits can be lifted.
+	highestLimits int
 	// arguments are further ones for the controller.
 	arguments []string
 }

@@ -25,7 +25,7 @@ func newAWSAccount(string) (account, error) {
 	return awsAccount{awssim.New(awssim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, Unprobed: true, Quotas: awssim.NoQuotas})}, nil
 }
 
-func (awsAccount) traits() traits { return traits{steps: 1} }
+func (awsAccount) traits() traits { return traits{steps: 1, highestLimits: liftedLimits} }
 
 func (a awsAccount) launch(node string, address netip.Addr, zone int) (sim.Machine, error) {
 	return a.LaunchIn(node, address, awssim.Placement{Zone: []string{awssim.ZoneA, awssim.ZoneB, awssim.ZoneC}[zone]})

@@ -23,14 +23,13 @@ func newAzureAccount(string) (account, error) {
 
 func (azureAccount) traits() traits {
 	// With no agent, the second write waits for the drain's deadline.
-	return traits{sharedPool: true, steps: 2, arguments: []string{"--drain-timeout=15s"}}
+	return traits{sharedPool: true, steps: 2, highestLimits: realLimits, arguments: []string{"--drain-timeout=15s"}}
 }
 
 func (a azureAccount) launch(node string, address netip.Addr, zone int) (sim.Machine, error) {
 	return a.LaunchIn(node, address, azuresim.Placement{Zone: strconv.Itoa(zone + 1)})
 }
 
-// limit keeps Azure's real limits, which one shared pool never reaches.
 func (a azureAccount) limit(_ int, url string) sim.Access { return a.Access(url) }
 
 func (a azureAccount) targets() map[sim.TargetState]int { return countTargets(a.Report()) }

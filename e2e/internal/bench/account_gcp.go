@@ -26,7 +26,7 @@ func newGCPAccount(checkout string) (account, error) {
 	return gcpAccount{gcpsim.New(gcpsim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, Discovery: discovery})}, err
 }
 
-func (gcpAccount) traits() traits { return traits{steps: 1} }
+func (gcpAccount) traits() traits { return traits{steps: 1, highestLimits: liftedLimits} }
 
 func (a gcpAccount) launch(node string, address netip.Addr, zone int) (sim.Machine, error) {
 	return a.LaunchIn(node, address, gcpsim.Placement{Zone: []string{gcpsim.ZoneA, gcpsim.ZoneB, gcpsim.ZoneC}[zone]})

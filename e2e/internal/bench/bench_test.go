@@ -67,7 +67,7 @@ func TestEachMissedTargetIsCounted(t *testing.T) {
 		"times the nodes":  func(r *Result) { r.CPU *= 2 },
 	} {
 		r := &Result{
-			Cloud: timedCloud, Size: manyNodes, traits: traits{steps: 1}, Refusals: []time.Duration{slowestRefusal},
+			Cloud: timedCloud, Size: manyNodes, timed: true, traits: traits{steps: 1}, Refusals: []time.Duration{slowestRefusal},
 			Latency: Comparison{
 				Percent: liftedLimits, Limit: time.Second, Lameduck: took(time.Second), UpstreamTuned: took(time.Second), UpstreamDefault: took(10 * time.Second),
 			},

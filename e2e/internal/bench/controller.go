@@ -23,11 +23,11 @@ import (
 const quiet = 3 * time.Second
 
 // startController runs the real program with the chart's arguments and rights.
-func (w *world) startController(percent int, arguments ...string) error {
+func (w *world) startController(percent int) error {
 	c := w.cluster
 	w.log("starting Lameduck, with profiles at https://127.0.0.1:%d/debug/pprof/", c.debugPort)
 	return w.start("lameduck", percent, func(cloudConfig string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(w.checkout, "bin", "cloud-controller-manager"), slices.Concat(c.container.Args, w.account.traits().arguments, arguments, []string{
+		cmd := exec.Command(filepath.Join(w.checkout, "bin", "cloud-controller-manager"), slices.Concat(c.container.Args, w.account.traits().arguments, []string{
 			"--kubeconfig=" + c.kubeconfig, "--cloud-config=" + cloudConfig, fmt.Sprint("--webhook-address=127.0.0.1:", c.webhookPort),
 			"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", c.debugPort), "--authorization-always-allow-paths=/debug/pprof/*,/metrics",
 		})...)
@@ -40,7 +40,7 @@ func (w *world) startController(percent int, arguments ...string) error {
 	})
 }
 
-// build has the controller make every balancer. If the job says so, a node is
+// build has the controller make every balancer. If the job is timed, a node is
 // cordoned again and again meanwhile, and build returns the times until its 503.
 func (w *world) build(ctx context.Context) (refusals []time.Duration, err error) {
 	count := w.job.size.Services
@@ -53,7 +53,7 @@ func (w *world) build(ctx context.Context) (refusals []time.Duration, err error)
 		}
 		return nil
 	}
-	if !w.job.cordons {
+	if !w.job.timed {
 		if err := createAll(); err != nil {
 			return nil, err
 		}

@@ -10,11 +10,9 @@ import (
 const (
 	// burstNodes leave within a second, or a tenth of the nodes if that is fewer.
 	burstNodes = 50
-	// restDelay passes between the last work and restWindow.
-	restDelay  = 20 * time.Second
-	restWindow = 90 * time.Second
-	// restRepairs is shorter than the default, so that repairs fall due within the window.
-	restRepairs = 2 * time.Minute
+	// restWindow opens restLead before the first repairs and the sweep fall due.
+	restWindow = 2 * time.Minute
+	restLead   = 10 * time.Second
 )
 
 // Result is one job's figures. What was not measured is nil or zero.
@@ -22,6 +20,7 @@ type Result struct {
 	Cloud  string
 	Size   Size
 	traits traits
+	timed  bool
 
 	// Refusals are the times from a cordon to the agent's 503 while the Services were created.
 	Refusals []time.Duration
@@ -74,11 +73,14 @@ func bindingLimits(size Size) int {
 }
 
 func (w *world) measure(ctx context.Context, r *Result) (err error) {
-	r.traits = w.account.traits()
-	if err := w.startController(liftedLimits); err != nil {
+	r.traits, r.timed = w.account.traits(), w.job.timed
+	if err := w.startController(r.traits.highestLimits); err != nil {
 		return err
 	}
-	if r.Refusals, err = w.build(ctx); err != nil {
+	if err := w.idle(r.traits.highestLimits, func() (err error) {
+		r.Refusals, err = w.build(ctx)
+		return err
+	}); err != nil {
 		return err
 	}
 	if _, err := w.stopController(ctx, r); err != nil {
@@ -108,11 +110,12 @@ func (w *world) newComparison(percent int) Comparison {
 }
 
 func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) {
-	r.Latency = w.newComparison(liftedLimits)
-	if err := w.startController(liftedLimits); err != nil {
+	percent := r.traits.highestLimits
+	r.Latency = w.newComparison(percent)
+	if err := w.startController(percent); err != nil {
 		return err
 	}
-	if err := w.awaitWarm(ctx); err != nil {
+	if err := w.idle(percent, func() error { return w.awaitWarm(ctx) }); err != nil {
 		return err
 	}
 	w.meter.latency.Store(int64(w.Latency))
@@ -137,19 +140,20 @@ func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) 
 func (w *world) measureRateBound(ctx context.Context, r *Result) (err error) {
 	percent := bindingLimits(w.job.size)
 	r.Rate = w.newComparison(percent)
-	if err := w.startController(percent, "--repair-period="+restRepairs.String()); err != nil {
+	started := time.Now()
+	if err := w.startController(percent); err != nil {
 		return err
 	}
 	if err := w.idle(percent, func() (err error) {
 		if err = w.awaitWarm(ctx); err != nil || percent != realLimits {
 			return err
 		}
-		r.Rest, err = w.rest(ctx)
+		r.Rest, err = w.rest(ctx, started)
 		return err
 	}); err != nil {
 		return err
 	}
-	if w.job.cloud == timedCloud {
+	if w.job.timed {
 		w.meter.latency.Store(int64(w.Latency))
 		if r.Rate.Lameduck, err = w.remove(ctx, "Lameduck", 1); err != nil {
 			return err
@@ -193,7 +197,7 @@ func (w *world) compare(ctx context.Context, c *Comparison, removals int) error 
 }
 
 // rest counts the calls while nothing changes.
-func (w *world) rest(ctx context.Context) (*Rest, error) {
+func (w *world) rest(ctx context.Context, started time.Time) (*Rest, error) {
 	pass := func(span time.Duration) error {
 		end := time.Now().Add(span)
 		return w.await(ctx, "time to pass", func() (bool, error) { return time.Now().After(end), nil })
@@ -201,7 +205,7 @@ func (w *world) rest(ctx context.Context) (*Rest, error) {
 	if err := w.awaitTargets(ctx); err != nil {
 		return nil, err
 	}
-	if err := pass(restDelay); err != nil {
+	if err := pass(max(time.Until(started.Add(servicecontroller.DefaultOptions().RepairPeriod-restLead)), restLead)); err != nil {
 		return nil, err
 	}
 	before, err := w.cluster.writes(ctx)

@@ -70,9 +70,11 @@ func DefaultOptions() Options { return Options{Latency: 100 * time.Millisecond, 
 
 // job is the measurements that share one cluster and one cloud account.
 type job struct {
-	cloud                            string
-	size                             Size
-	cordons, latency, rate, upstream bool
+	cloud                   string
+	size                    Size
+	latency, rate, upstream bool
+	// timed is false where only calls, CPU time and memory count.
+	timed bool
 }
 
 func (o Options) jobs() ([]job, error) {
@@ -82,16 +84,17 @@ func (o Options) jobs() ([]job, error) {
 	}
 	whole := func(cloud string, size Size) job {
 		return job{
-			cloud: cloud, size: size, cordons: cloud == timedCloud, upstream: cloud == timedCloud && !o.NoUpstream,
+			cloud: cloud, size: size, timed: cloud == timedCloud, upstream: cloud == timedCloud && !o.NoUpstream,
 			latency: o.Case != rateBound, rate: o.Case != latencyBound && !o.Quick,
 		}
 	}
 	if !o.Quick && len(o.Clouds)+len(o.Sizes) == 0 {
-		jobs := []job{whole(timedCloud, large), whole(timedCloud, small), whole("gcp", small), whole("azure", small)}
+		// In this order the waits for real rate limits overlap the jobs that are not timed.
+		jobs := []job{whole(timedCloud, small), whole("azure", small), whole("gcp", small)}
 		if o.Case != rateBound {
 			jobs = append(jobs, job{cloud: timedCloud, size: manyNodes, latency: true}, job{cloud: timedCloud, size: manyServices, latency: true})
 		}
-		return jobs, nil
+		return append(jobs, whole(timedCloud, large)), nil
 	}
 	var jobs []job
 	for _, cloud := range clouds {

@@ -116,7 +116,7 @@ func (r *Result) eachCase(add func(c Comparison, where string)) {
 }
 
 func speedRows(r *Result) (rows []row) {
-	if r.Cloud != timedCloud {
+	if !r.timed {
 		return nil
 	}
 	r.eachCase(func(c Comparison, where string) {
