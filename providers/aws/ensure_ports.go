@@ -143,6 +143,18 @@ func (b *build) ensureListeners(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(b.design.listeners, b.mustMove) {
+		if len(serving) == 0 {
+			// The first targets must not arrive between this look and the move.
+			if err := b.state.writing.Lock(ctx); err != nil {
+				return err
+			}
+			defer b.state.writing.Unlock()
+		}
+		if err := b.addOffered(serving); err != nil {
+			return err
+		}
+	}
 	for _, l := range b.design.listeners {
 		err := b.ensureListener(ctx, l, serving)
 		if hasCode(err, "TooManyListeners", codeTooManyTargets) && len(b.staleListeners()) > 0 {
@@ -155,6 +167,33 @@ func (b *build) ensureListeners(ctx context.Context) error {
 		}
 	}
 	return b.deleteStaleListeners(ctx)
+}
+
+// mustMove is true if the port's listener forwards to another group than it should.
+func (b *build) mustMove(l listener) bool {
+	old, live := b.listeners[l.port]
+	return live && old.targetGroup != b.groups[b.groupName(l)].arn
+}
+
+// offerWait is how long a restarted provider doubts a reading that shows no target.
+const offerWait = 20 * time.Second
+
+// addOffered adds the targets whose registration a stale reading or a lost reply may hide.
+func (b *build) addOffered(serving map[providers.Instance]bool) error {
+	history := &b.state.history
+	if offered := b.state.lastOffer(); offered != nil {
+		for instance := range offered.all() {
+			serving[instance] = true
+		}
+	} else if len(serving) == 0 && !history.unborn {
+		if history.emptySince.IsZero() {
+			history.emptySince = time.Now()
+		}
+		if time.Since(history.emptySince) < offerWait {
+			return providers.ErrInProgress
+		}
+	}
+	return nil
 }
 
 func (b *build) ensureListener(ctx context.Context, l listener, serving map[providers.Instance]bool) error {

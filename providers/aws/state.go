@@ -45,7 +45,8 @@ type balancerState struct {
 	kept bool
 	// history belongs to Ensure and Delete, which never overlap.
 	history history
-	// writing orders calls of SetTargets. Ensure and Delete take it only to leave a user's group.
+	// writing orders calls of SetTargets. Ensure and Delete take it only to leave a user's
+	// group, or to move a listener that has no target to drain.
 	writing pace.Mutex
 	// unbound holds the user's groups that were left, which a call of SetTargets
 	// with an older layout must not fill again. writing guards it.
@@ -57,6 +58,8 @@ type balancerState struct {
 	layout  *layout
 	version int
 	members map[string]*membership
+	// offered is what SetTargets was last given, or nil before its first call.
+	offered *instanceSet
 }
 
 const nodeRulesKey = "node rules"
@@ -73,6 +76,8 @@ type history struct {
 	looked bool
 	// tidy means that no detached target group is left to look for.
 	tidy bool
+	// emptySince is when a listener that must move was first seen with no target.
+	emptySince time.Time
 	// replacedUntil says, by ARN, how long a replaced target group's connections have to end.
 	replacedUntil map[string]time.Time
 }
@@ -106,6 +111,18 @@ func (s *balancerState) setLayoutLocked(l *layout) {
 	maps.DeleteFunc(s.members, func(arn string, _ *membership) bool {
 		return l == nil || !slices.ContainsFunc(l.groups, func(g targetGroup) bool { return g.arn == arn })
 	})
+}
+
+func (s *balancerState) offer(wanted instanceSet) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.offered = &wanted
+}
+
+func (s *balancerState) lastOffer() *instanceSet {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.offered
 }
 
 func (s *balancerState) membership(g targetGroup) *membership {

@@ -67,6 +67,7 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 		return nil, err
 	}
 	defer state.writing.Unlock()
+	state.offer(wanted)
 
 	var changes []*targetChange
 	for _, g := range l.groups {
