@@ -12,6 +12,9 @@ import (
 const (
 	// refill is a little longer than AWS's buckets for targets and reads take to fill.
 	refill = 5500 * time.Millisecond
+	// A signal waits for a lull in the routine reads, which would be taken for its own.
+	lull               = 700 * time.Millisecond
+	longestWaitForLull = 35 * time.Second
 	// stragglers is the wait for writes beyond the needed ones.
 	stragglers = 1500 * time.Millisecond
 )
@@ -87,7 +90,10 @@ func (f *follower) departure(log []call, signalled time.Time) Departure {
 
 // depart gives so many nodes the exclusion label, evenly over one second.
 func (w *world) depart(ctx context.Context, count int) (Departure, error) {
-	if err := w.await(ctx, "the rate limits to recover", func() (bool, error) { return w.meter.noneFor(refill, callKind.writes), nil }); err != nil {
+	impatient := time.Now().Add(longestWaitForLull)
+	if err := w.await(ctx, "the rate limits to recover", func() (bool, error) {
+		return w.meter.noneFor(refill, callKind.writes) && (w.meter.noneFor(lull, callKind.reads) || time.Now().After(impatient)), nil
+	}); err != nil {
 		return Departure{}, err
 	}
 	leaving := w.takeMachines(count)
