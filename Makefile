@@ -42,7 +42,7 @@ test-unit:
 
 test-lab: build
 	@$(TOOL)
-	go test -v -p 1 -parallel 2 -count=1 -timeout 30m -run '^TestRoot' \
+	go test -v -p 1 -parallel 4 -count=1 -timeout 30m -run '^TestRoot' \
 		$(sort $(dir $(shell find . -name '*_root_test.go')))
 
 ifeq ($(IS_ROOT),)
