@@ -75,9 +75,13 @@ func (w *world) differenceInTargets(s *corev1.Service, b sim.LoadBalancer) error
 	for _, target := range b.Targets {
 		states[target.Node] = target.State
 	}
+	relieved := slices.ContainsFunc(w.machines, func(m *machine) bool {
+		return m.sound() && !m.gone && selects(s, m) && !w.node(m.name).Spec.Unschedulable
+	})
 	for _, m := range w.machines {
 		var want sim.TargetState
-		if node := w.node(m.name); !m.gone && !m.condemned && selects(s, m) {
+		// A node that is no longer selected stays until one that is, and is not leaving, takes over.
+		if node := w.node(m.name); !m.gone && !m.condemned && (selects(s, m) || !relieved && states[m.name] != "") {
 			switch drained := healthprobe.Condition(node, healthprobe.ConditionDrained); {
 			case !node.Spec.Unschedulable && !m.dead:
 				want = sim.Healthy

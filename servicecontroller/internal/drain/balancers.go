@@ -69,6 +69,10 @@ type balancer struct {
 	// told is what the cloud last accepted, and changedAt when a target last came or went.
 	told      plan.Places
 	changedAt time.Time
+	// offered is what it was last asked for, and addedAt when the last call that added a target
+	// ended, or zero while it lasts.
+	offered plan.Places
+	addedAt time.Time
 	// removing says that a target is to go and the cloud has not been asked yet.
 	removing bool
 }
@@ -185,7 +189,7 @@ func (b *balancer) fill(planned *plan.Balancer) {
 		planned.NodePorts = seen.NodePorts
 	}
 	if b.unreadable {
-		planned.States = presumeJoined(b.states, b.wanted.Places)
+		planned.States = presumeJoined(b.states, nil, b.wanted.Places)
 	}
 }
 

@@ -53,6 +53,9 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 		b.states, seen.Targets = dismiss(t.roster.statesOf(seen.Targets), b.wanted.Places), nil
 		if b.seen == nil {
 			b.told = placesOf(b.states)
+			b.offered, b.addedAt = b.told, askedAt
+		} else if b.addedAt.IsZero() || askedAt.Before(b.addedAt) {
+			b.states = presumeJoined(b.states, nil, b.offered)
 		}
 		b.seen, t.restInterval = &seen, seen.RestInterval
 	}

@@ -24,12 +24,13 @@ func confirm(states plan.States, before, accepted plan.Places) plan.States {
 	return draft.BySlot
 }
 
-// presumeJoined adds the targets that were set since the last reading. Without
-// them a node that takes traffic would count as drained at once.
-func presumeJoined(states plan.States, wanted plan.Places) plan.States {
+// presumeJoined adds the targets that are wanted now and were not before, which a
+// reading may be too old to show. Without them a node that takes traffic would
+// count as drained at once.
+func presumeJoined(states plan.States, before, wanted plan.Places) plan.States {
 	draft := plan.Draft[plan.State]{BySlot: states}
 	for i, place := range wanted {
-		if slot := plan.Slot(i); place != plan.Out && states.At(slot).Health() == "" {
+		if slot := plan.Slot(i); place != plan.Out && before.At(slot) == plan.Out && states.At(slot).Health() == "" {
 			draft.Set(slot, states.At(slot)|plan.Pending)
 		}
 	}

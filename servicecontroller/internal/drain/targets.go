@@ -91,6 +91,10 @@ func (t *balancers) startSetting(owner providers.Owner) (_ balancer, bySlot []pr
 		}
 		b.changedAt = time.Now()
 	}
+	if adds, _ := compare(b.offered, b.wanted.Places); adds {
+		b.states, b.addedAt = presumeJoined(b.states, b.offered, b.wanted.Places), time.Time{}
+	}
+	b.offered = b.wanted.Places
 	return *b, t.targets, true
 }
 
@@ -100,6 +104,9 @@ func (t *balancers) finishSetting(owner providers.Owner, places plan.Places, err
 	b := t.tracked[owner]
 	if b == nil || !b.decided {
 		return
+	}
+	if b.addedAt.IsZero() {
+		b.addedAt = time.Now()
 	}
 	if err != nil {
 		// Some of the targets may have been set, and only a reading says which.

@@ -126,7 +126,7 @@ func (c *cluster) reliefIn(b *Balancer) relief {
 		node := &c.staying[i]
 		state := b.States.At(node.slot)
 		r.registered = r.registered || state.registered()
-		if !c.canServe(b, node.slot) {
+		if !c.canServe(b, node.slot) || !node.ready && state != Healthy {
 			continue
 		}
 		if b.member(node.slot) {
