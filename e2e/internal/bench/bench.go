@@ -39,14 +39,21 @@ func Run(ctx context.Context, checkout string, options Options, progress io.Writ
 		return nil, err
 	}
 	results, failures := make(Results, len(jobs)), make([]error, len(jobs))
-	var running sync.WaitGroup
+	var running, busy sync.WaitGroup
 	for i, j := range jobs {
 		results[i] = &Result{Cloud: j.cloud, Size: j.size}
-		// A job starts once those before it have ended or are waiting for a rate limit.
+		// A job starts once those before it have ended or are waiting. A long one
+		// would keep them from starting their last and longest wait.
+		if j.size.Services > small.Services {
+			busy.Wait()
+		}
 		s.machine.Lock()
+		busy.Add(1)
+		resting := sync.OnceFunc(busy.Done)
 		running.Go(func() {
 			defer s.machine.Unlock()
-			if err := s.do(ctx, j, results[i]); err != nil {
+			defer resting()
+			if err := s.do(ctx, j, results[i], resting); err != nil {
 				failures[i] = fmt.Errorf("%s, %s: %w", j.cloud, j.size, err)
 				s.log(j, "failed: %v", err)
 			}
@@ -56,13 +63,13 @@ func Run(ctx context.Context, checkout string, options Options, progress io.Writ
 	return results, errors.Join(failures...)
 }
 
-func (s *session) do(ctx context.Context, j job, result *Result) error {
+func (s *session) do(ctx context.Context, j job, result *Result, resting func()) error {
 	dir, err := os.MkdirTemp("", "lameduck-bench-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	w := &world{session: s, job: j, dir: dir, logs: dir}
+	w := &world{session: s, job: j, dir: dir, logs: dir, resting: resting}
 	if s.LogDir != "" {
 		w.logs = filepath.Join(s.LogDir, j.cloud+"-"+j.size.String())
 		if err := os.MkdirAll(w.logs, 0o755); err != nil {

@@ -2,12 +2,17 @@ package bench
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -76,6 +81,7 @@ func (w *world) build(ctx context.Context) (refusals []time.Duration, err error)
 	if _, err := agent.timeCordon(ctx); err != nil {
 		return nil, err
 	}
+	w.meter.latency.Store(int64(w.Latency))
 	built := make(chan struct{})
 	var both errgroup.Group
 	both.Go(func() (err error) {
@@ -86,6 +92,7 @@ func (w *world) build(ctx context.Context) (refusals []time.Duration, err error)
 		err = w.awaitReady(ctx, count+1)
 	}
 	close(built)
+	w.meter.latency.Store(0)
 	if err := errors.Join(err, both.Wait()); err != nil {
 		return nil, err
 	}
@@ -139,8 +146,38 @@ func (w *world) awaitWarm(ctx context.Context) error {
 				read[c.group] = true
 			}
 		}
-		return len(read) >= w.groupsPerNode() && w.meter.noneFor(quiet, func(k callKind) bool { return k == otherRead }), nil
+		if len(read) < w.groupsPerNode() || !w.meter.noneFor(quiet, func(k callKind) bool { return k == otherRead }) {
+			return false, nil
+		}
+		return w.queuesAreEmpty(ctx)
 	})
+}
+
+var queueGauge = regexp.MustCompile(`(?m)^workqueue_(?:depth|unfinished_work_seconds)\{.*\} (\S+)$`)
+
+// queuesAreEmpty asks the controller's metrics, since its workers may be waiting for their budget.
+func (w *world) queuesAreEmpty(ctx context.Context) (bool, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("https://127.0.0.1:%d/metrics", w.cluster.debugPort), nil)
+	if err != nil {
+		return false, err
+	}
+	// The controller makes up its certificate, and keeps it in memory.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return false, err
+	}
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	gauges := queueGauge.FindAllSubmatch(metrics, -1)
+	if err == nil && gauges == nil {
+		err = fmt.Errorf("the controller's metrics (%s) show no queue", response.Status)
+	}
+	return !slices.ContainsFunc(gauges, func(gauge [][]byte) bool {
+		value, err := strconv.ParseFloat(string(gauge[1]), 64)
+		// A routine read may be under way at any time.
+		return err != nil || value >= 1
+	}), err
 }
 
 // usage is what a process has cost since it started.

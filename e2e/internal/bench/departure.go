@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -119,7 +120,19 @@ func (w *world) depart(ctx context.Context, count int) (Departure, error) {
 	}
 	d := f.departure(w.meter.log(), signalled)
 	d.Labelled = labelled
+	if count == 1 && d.Reads > 0 {
+		w.logReads(signalled, f.toldAt)
+	}
 	return d, nil
+}
+
+// logReads names the first few reads of that time.
+func (w *world) logReads(from, to time.Time) {
+	const most = 5
+	reads := slices.DeleteFunc(slices.Clone(w.meter.log()), func(c call) bool { return !c.kind.reads() || c.arrived.Before(from) || c.arrived.After(to) })
+	for _, c := range reads[:min(len(reads), most)] {
+		w.log("a read %s after the signal: %s", milliseconds(c.arrived.Sub(from)), c.name)
+	}
 }
 
 // remove has so many nodes depart, one after the other.

@@ -99,10 +99,13 @@ func (w *world) measure(ctx context.Context, r *Result) (err error) {
 	if !w.job.rate {
 		return nil
 	}
-	if err := w.measureRateBound(ctx, r); err != nil || !w.job.upstream {
-		return err
+	r.Rate = w.newComparison(bindingLimits(w.job.size))
+	if w.job.upstream {
+		if err := w.compare(ctx, &r.Rate, 1); err != nil {
+			return err
+		}
 	}
-	return w.compare(ctx, &r.Rate, 1)
+	return w.measureRateBound(ctx, r)
 }
 
 func (w *world) newComparison(percent int) Comparison {
@@ -138,8 +141,8 @@ func (w *world) measureLatencyBound(ctx context.Context, r *Result) (err error) 
 }
 
 func (w *world) measureRateBound(ctx context.Context, r *Result) (err error) {
-	percent := bindingLimits(w.job.size)
-	r.Rate = w.newComparison(percent)
+	w.resting()
+	percent := r.Rate.Percent
 	started := time.Now()
 	if err := w.startController(percent); err != nil {
 		return err

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"slices"
@@ -31,7 +32,7 @@ func (k callKind) writes() bool { return k == removal || k == otherWrite }
 // call is one request, as the cloud saw it.
 type call struct {
 	kind              callKind
-	group             string
+	name, group       string
 	budget            budget
 	arrived, answered time.Time
 	accepted          bool
@@ -58,6 +59,7 @@ func (m *meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c.kind, c.group = m.account.classify(r, body); c.kind == removal {
 		c.body = body
 	}
+	c.name = cmp.Or(r.PostForm.Get("Action"), r.Method+" "+r.URL.Path)
 	c.budget = m.account.readBudget(r)
 	time.Sleep(time.Duration(m.latency.Load()) - time.Since(c.arrived))
 	answer := &statusWriter{ResponseWriter: w, status: http.StatusOK}

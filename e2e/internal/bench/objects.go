@@ -9,6 +9,9 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-lb/lameduck/healthprobe"
+	"github.com/lameduck-lb/lameduck/servicecontroller"
 )
 
 const (
@@ -18,6 +21,7 @@ const (
 )
 
 // createNode makes a Node as large as a kubelet's. The API server adds its managedFields.
+// It bears the controller's marks, as it would some time after an install.
 func (c *cluster) createNode(ctx context.Context, m machine) error {
 	id := fmt.Sprintf("%x", sha256.Sum256([]byte(m.node)))
 	resources := corev1.ResourceList{}
@@ -40,6 +44,7 @@ func (c *cluster) createNode(ctx context.Context, m machine) error {
 				"example.com/node-pool": "general", "example.com/capacity-type": "on-demand", "topology.csi.example.com/zone": m.Zone,
 			},
 			Annotations: map[string]string{
+				healthprobe.AutoscalerDelayAnnotation:                    servicecontroller.DefaultOptions().DrainTimeout.String(),
 				"node.alpha.kubernetes.io/ttl":                           "0",
 				"alpha.kubernetes.io/provided-node-ip":                   m.address.String(),
 				"volumes.kubernetes.io/controller-managed-attach-detach": "true",
@@ -61,6 +66,7 @@ func (c *cluster) createNode(ctx context.Context, m machine) error {
 				condition(corev1.NodeDiskPressure, corev1.ConditionFalse, "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
 				condition(corev1.NodePIDPressure, corev1.ConditionFalse, "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
 				condition(corev1.NodeReady, corev1.ConditionTrue, "KubeletReady", "kubelet is posting ready status"),
+				condition(healthprobe.ConditionDrained, corev1.ConditionFalse, healthprobe.ReasonServing, "No signal says that the node is leaving."),
 			},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
 			NodeInfo: corev1.NodeSystemInfo{

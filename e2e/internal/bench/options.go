@@ -13,10 +13,9 @@ import (
 type Size struct{ Nodes, Services int }
 
 var (
-	small        = Size{500, 100}
-	large        = Size{5000, 1000}
-	manyNodes    = Size{5000, 100}
-	manyServices = Size{500, 1000}
+	small     = Size{500, 100}
+	large     = Size{5000, 1000}
+	manyNodes = Size{5000, 100}
 )
 
 // The bounds of a size. The fewest nodes leave some after every removal, and the
@@ -92,7 +91,7 @@ func (o Options) jobs() ([]job, error) {
 		// In this order the waits for real rate limits overlap the jobs that are not timed.
 		jobs := []job{whole(timedCloud, small), whole("azure", small), whole("gcp", small)}
 		if o.Case != rateBound {
-			jobs = append(jobs, job{cloud: timedCloud, size: manyNodes, latency: true}, job{cloud: timedCloud, size: manyServices, latency: true})
+			jobs = append(jobs, job{cloud: timedCloud, size: manyNodes, latency: true})
 		}
 		return append(jobs, whole(timedCloud, large)), nil
 	}

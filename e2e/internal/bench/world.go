@@ -25,6 +25,8 @@ type world struct {
 	*session
 	job       job
 	dir, logs string
+	// resting tells the session that the job has begun its last wait.
+	resting func()
 
 	account account
 	meter   *meter
@@ -88,7 +90,7 @@ func (w *world) takeMachines(count int) []machine {
 }
 
 // start runs a controller whose environment holds nothing but the way into the
-// simulator. Its calls have no latency until it is warm.
+// simulator. Its calls have no latency at first.
 func (w *world) start(name string, percent int, command func(cloudConfig string) *exec.Cmd) (err error) {
 	access := w.account.limit(percent, w.server.URL)
 	cloudConfig := filepath.Join(w.dir, "cloud.conf")
@@ -133,9 +135,9 @@ func (w *world) awaitEvery(ctx context.Context, period time.Duration, what strin
 }
 
 // idle lets other jobs have the machine during a wait for the cloud's real rate
-// limits, which takes minutes and hardly any CPU.
+// limits or its slow operations, which takes minutes and little CPU.
 func (w *world) idle(percent int, wait func() error) error {
-	if percent == realLimits {
+	if percent == realLimits || w.job.cloud != timedCloud {
 		w.machine.Unlock()
 		defer w.machine.Lock()
 	}
