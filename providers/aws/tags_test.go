@@ -34,7 +34,7 @@ func TestTheLedgerOfFortyKeysFitsInATag(t *testing.T) {
 	for i := range 40 {
 		keys = append(keys, fmt.Sprint("key", i))
 	}
-	if l := ledgerOf(keys); !validTagValue.MatchString(string(l)) || !l.lists("key39") || l.lists("key40") {
+	if l := ledgerOf(keys); len(l) > 255 || !tagText.MatchString(string(l)) || !l.lists("key39") || l.lists("key40") {
 		t.Errorf("got %q", l)
 	}
 }

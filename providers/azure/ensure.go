@@ -143,6 +143,9 @@ func (b *build) construct(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := b.learnAddress(); err != nil {
+		return err
+	}
 	wanted := b.securityRules(b.balancer.cluster, b.held)
 	if err := b.provider.firewall.set(ctx, b.Owner.UID, b.began, func(securityRules) securityRules { return wanted }); err != nil {
 		return err
@@ -157,13 +160,25 @@ func (b *build) construct(ctx context.Context) error {
 	return nil
 }
 
-// apply writes a share, and learns the address that Azure gave an internal frontend.
 func (b *build) apply(ctx context.Context, s share) error {
-	if err := b.balancer.apply(ctx, s); err != nil || !b.balancer.internal {
+	if err := b.balancer.apply(ctx, s); err != nil {
 		return err
 	}
-	if b.held[ipv4] = b.balancer.layout.last().tenants[s.uid].frontends[ipv4].address; !b.held[ipv4].IsValid() {
-		return fmt.Errorf("frontend %s has no address yet", s.frontends[ipv4].name)
+	return b.learnAddress()
+}
+
+// learnAddress takes the address that Azure gave an internal frontend, which
+// the survey's reading may have been too old to show.
+func (b *build) learnAddress() error {
+	if !b.balancer.internal {
+		return nil
+	}
+	current, found := b.balancer.layout.last().tenants[b.Owner.UID].frontends[ipv4]
+	if found {
+		b.held[ipv4] = current.address
+	}
+	if !b.held[ipv4].IsValid() {
+		return fmt.Errorf("frontend %s has no address yet", b.frontends[ipv4].name)
 	}
 	return nil
 }
