@@ -15,8 +15,8 @@ func withAnnotations(annotations map[string]string) func(*corev1.Service) {
 	return func(s *corev1.Service) { s.Annotations = annotations }
 }
 
-func (f *fixture) annotate(service, name, value string) {
-	f.patchService(service, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, name, value))
+func (f *fixture) annotateWeb(name, value string) {
+	f.patchService("web", fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, name, value))
 }
 
 func TestANodeSelectorChoosesTheTargetsEvenWhileAnEditIsRefused(t *testing.T) {
@@ -33,7 +33,7 @@ func TestANodeSelectorChoosesTheTargetsEvenWhileAnEditIsRefused(t *testing.T) {
 	f.awaitTargets("web", "node1")
 	f.awaitTargets("all", "node1", "node2", "node3")
 
-	f.annotate("web", "lameduck.dev/floor-percent", "most")
+	f.annotateWeb("lameduck.dev/floor-percent", "most")
 	f.expectIn(f.awaitService("web", "False/InvalidService"), "lameduck.dev/floor-percent", "0 to 100")
 	running.stop(syscall.SIGTERM)
 	f.addNode(inPool)
@@ -68,11 +68,11 @@ func TestAnAddressChangesOnlyWithConsentThatNamesIt(t *testing.T) {
 	f.awaitService("web", "True/Ready")
 	public, resources := f.balancer("web").Hostname, f.cloud.Report().Resources
 
-	f.annotate("web", "lameduck.dev/replace-address", "true")
-	f.annotate("web", "lameduck.dev/internal", "yes")
+	f.annotateWeb("lameduck.dev/replace-address", "true")
+	f.annotateWeb("lameduck.dev/internal", "yes")
 	f.expectIn(f.awaitService("web", "False/AddressChangeRefused"), "lameduck.dev/replace-address", public)
 
-	f.annotate("web", "lameduck.dev/replace-address", public)
+	f.annotateWeb("lameduck.dev/replace-address", public)
 	f.awaitService("web", "True/Ready")
 	f.awaitTargets("web", "node1")
 	internal := f.balancer("web")
@@ -81,7 +81,7 @@ func TestAnAddressChangesOnlyWithConsentThatNamesIt(t *testing.T) {
 	}
 
 	// The consent is still there, and is spent.
-	f.annotate("web", "lameduck.dev/internal", "no")
+	f.annotateWeb("lameduck.dev/internal", "no")
 	f.expectIn(f.awaitService("web", "False/AddressChangeRefused"), internal.Hostname)
 }
 

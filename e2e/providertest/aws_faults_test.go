@@ -205,7 +205,7 @@ func TestAWSFinishesAnEditOfEverySettingWhenAReplyIsLost(t *testing.T) {
 			a.restart()
 			a.settle(after)
 			a.wantSubnets(publicA, publicB)
-			a.wantIdleTimeout(80, "60")
+			a.wantIdleTimeout("60")
 			wantValues(t, a.tagsOn(a.listener(443).ListenerArn), map[string]string{"old": "", "new": "1"})
 		})
 	}

@@ -30,8 +30,9 @@ func (a *awsTest) balancerAttributes() map[string]string {
 	return attributes
 }
 
-func (a *awsTest) wantIdleTimeout(port int32, want string) {
+func (a *awsTest) wantIdleTimeout(want string) {
 	a.t.Helper()
+	const port = 80
 	out, err := a.elb.DescribeListenerAttributes(a.t.Context(), &elb.DescribeListenerAttributesInput{ListenerArn: a.listener(port).ListenerArn})
 	must(a.t, err)
 	if !slices.ContainsFunc(out.Attributes, func(got elbtypes.ListenerAttribute) bool {
@@ -60,11 +61,11 @@ func TestAWSBuildsIngressNginxsServiceAsItShips(t *testing.T) {
 	spec.Local, spec.Probe.Port = true, 31000
 	plan, err := a.provider.Plan(spec)
 	must(t, err)
-	if warnings := append(plan.Warnings, a.settle(spec).Warnings...); len(warnings) > 0 || a.nlb().Scheme != "internet-facing" {
+	if warnings := slices.Concat(plan.Warnings, a.settle(spec).Warnings); len(warnings) > 0 || a.nlb().Scheme != "internet-facing" {
 		t.Errorf("the balancer is %s, with the warnings %q", a.nlb().Scheme, warnings)
 	}
 	a.wantAdmitted(spec)
-	a.wantIdleTimeout(80, "60")
+	a.wantIdleTimeout("60")
 	wantValues(t, a.balancerAttributes(), map[string]string{"load_balancing.cross_zone.enabled": "true"})
 	if got := []elbtypes.ProtocolEnum{a.listener(80).Protocol, a.listener(443).Protocol, a.targetGroups()[https.NodePort].Protocol}; fmt.Sprint(got) != "[TCP TLS TCP]" {
 		t.Errorf("the two listeners and the second's group are %v", got)
@@ -129,7 +130,7 @@ func TestAWSUndoesTheAttributesThatAnAnnotationNoLongerSets(t *testing.T) {
 		"access-log-enabled", "true", "access-log-s3-bucket-name", awssim.LogBucket, "access-log-s3-bucket-prefix", "shop",
 		"target-group-attributes", dnsFailover+"=50, preserve_client_ip.enabled=false, deregistration_delay.timeout_seconds=900,"+
 			"load_balancing.cross_zone.enabled=true, target_health_state.unhealthy.connection_termination.enabled=true"))
-	a.wantIdleTimeout(80, "600")
+	a.wantIdleTimeout("600")
 	wantValues(t, a.balancerAttributes(), map[string]string{"deletion_protection.enabled": "true", "access_logs.s3.enabled": "true", "access_logs.s3.prefix": "shop"})
 	wantValues(t, a.attributes(web.NodePort), map[string]string{
 		dnsFailover: "50", "preserve_client_ip.enabled": "false", "deregistration_delay.timeout_seconds": "900",
@@ -141,7 +142,7 @@ func TestAWSUndoesTheAttributesThatAnAnnotationNoLongerSets(t *testing.T) {
 
 	must(t, a.turnOn("zonal_shift.config.enabled"))
 	a.settle(shop)
-	a.wantIdleTimeout(80, "350")
+	a.wantIdleTimeout("350")
 	wantValues(t, a.balancerAttributes(), map[string]string{"deletion_protection.enabled": "false", "access_logs.s3.enabled": "false", "zonal_shift.config.enabled": "true"})
 	wantValues(t, a.attributes(web.NodePort), map[string]string{dnsFailover: "off", "preserve_client_ip.enabled": "true", "deregistration_delay.timeout_seconds": "105"})
 	if tags := a.tagsOn(a.nlb().LoadBalancerArn); len(tags) != 3 {

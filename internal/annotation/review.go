@@ -59,7 +59,7 @@ func (r *Reader) review(name string, cloud Cloud) (refusal, warning string) {
 	}
 
 	meant, misspelt := intended(generic, cloud)
-	if alike := misfiled(generic, cloud); len(alike) > 0 && !(misspelt && meant.Exposure) {
+	if alike := misfiled(generic, cloud); len(alike) > 0 && (!misspelt || !meant.Exposure) {
 		meant, misspelt = alike[max(0, slices.IndexFunc(alike, func(d Declaration) bool { return d.IsSet(r) }))], true
 	}
 	switch {

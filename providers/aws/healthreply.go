@@ -51,7 +51,8 @@ func (r *healthReply) HandleDeserialize(ctx context.Context, in middleware.Deser
 	if err != nil {
 		return out, metadata, &smithyhttp.RequestSendError{Err: err}
 	}
-	forSDK, plain := emptyHealthReply, false
+	forSDK := emptyHealthReply
+	var plain bool
 	if r.targets, plain = scanHealth(buffer.Bytes(), r.port); !plain {
 		forSDK = buffer.String()
 	}

@@ -58,7 +58,7 @@ func (p *provider) Plan(spec providers.Spec) (providers.Plan, error) {
 		return providers.Plan{}, err
 	}
 	d.NodeSelector = strings.Trim(d.NodeSelector+","+d.nodeLabels, ",")
-	return providers.Plan{Spec: d.Spec, Timing: p.propagation.timing(d.Probe), ProxyProtocol: d.proxyProtocol}, nil
+	return providers.Plan{Spec: d.Spec, Timing: p.timing(d.Probe), ProxyProtocol: d.proxyProtocol}, nil
 }
 
 // designFor gives the same balancer for a Spec and for the Plan made from it.
@@ -86,7 +86,7 @@ func designFor(spec providers.Spec, delays propagation) (design, error) {
 	for _, mistake := range p.Mistakes {
 		p.mistakes.Add(providers.ReasonInvalidService, mistake)
 	}
-	p.design.Warnings = slices.Concat(spec.Warnings, p.Reader.Warnings)
+	p.design.Warnings = slices.Concat(spec.Warnings, p.Warnings)
 	return p.design, p.mistakes.Err()
 }
 
@@ -95,7 +95,7 @@ func (p *planner) invalid(format string, args ...any) {
 }
 
 func (p *planner) warn(format string, args ...any) {
-	p.Reader.Warnings = append(p.Reader.Warnings, fmt.Sprintf(format, args...))
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (d *design) scheme() elbtypes.LoadBalancerSchemeEnum {

@@ -20,7 +20,7 @@ const (
 
 type awsAccount struct{ *awssim.Cloud }
 
-func newAWSAccount(string) (account, error) {
+func newAWSAccount(string) (account, error) { //nolint:unparam // Every cloud's has this signature.
 	const pageSize = 1000
 	return awsAccount{awssim.New(awssim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, Unprobed: true, Quotas: awssim.NoQuotas})}, nil
 }

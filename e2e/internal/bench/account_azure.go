@@ -13,7 +13,7 @@ import (
 
 type azureAccount struct{ *azuresim.Cloud }
 
-func newAzureAccount(string) (account, error) {
+func newAzureAccount(string) (account, error) { //nolint:unparam // Every cloud's has this signature.
 	const pageSize = 1000
 	return azureAccount{azuresim.New(azuresim.Options{Cluster: clusterName, Seed: 1, PageSize: pageSize, Quotas: azuresim.Quotas{
 		PublicIPs: raisedQuota, FrontendsPerBalancer: raisedQuota, RulesPerBalancer: raisedQuota, RulesPerMember: raisedQuota,

@@ -28,8 +28,8 @@ func TestTheLimitIsSetByLatencyOrByRate(t *testing.T) {
 
 func TestADepartureEndsWithTheLastGroupAndCountsEveryAttempt(t *testing.T) {
 	signalled := time.Now()
-	at := func(second time.Duration, kind callKind, group, body string, accepted bool) call {
-		arrived := signalled.Add(second * time.Second)
+	at := func(second int, kind callKind, group, body string, accepted bool) call {
+		arrived := signalled.Add(time.Duration(second) * time.Second)
 		return call{kind: kind, group: group, body: []byte(body), accepted: accepted, arrived: arrived, answered: arrived.Add(time.Second)}
 	}
 	log := []call{

@@ -50,7 +50,7 @@ type gcpAnswer struct {
 	NextPageToken                       string
 }
 
-func withinAPI(link string) string { return link[strings.Index(link, "projects/"):] }
+func withinAPI(link string) string { return link[max(0, strings.Index(link, "projects/")):] }
 
 func (c gcpConsole) call(ctx context.Context, method, target, body string) (answer gcpAnswer, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/compute/v1/"+target, strings.NewReader(body))

@@ -48,7 +48,10 @@ type account struct {
 }
 
 func newAccount(t *testing.T) *account {
-	reset := must(http.Post(endpoint+"/moto-api/reset", "", nil))
+	reset, err := http.Post(endpoint+"/moto-api/reset", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer reset.Body.Close()
 	equal(t, "the status of emptying moto", reset.StatusCode, http.StatusOK)
 

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -60,7 +61,7 @@ func runWithMoto(m *testing.M) error {
 
 	cmd := exec.Command(cache.Path(tools.Moto), "--host", "127.0.0.1", "--port", "0")
 	cmd.Dir = home
-	cmd.Env = append(settings, "HOME="+home, "PATH="+cache.SearchPath(tools.Moto),
+	cmd.Env = append(slices.Clone(settings), "HOME="+home, "PATH="+cache.SearchPath(tools.Moto),
 		"http_proxy="+deadEnd.URL, "https_proxy="+deadEnd.URL, "MOTO_EC2_LOAD_DEFAULT_AMIS=false")
 	log := filepath.Join(home, "moto.log")
 	server, err := child.Start(cmd, log)

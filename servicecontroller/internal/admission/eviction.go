@@ -110,9 +110,11 @@ func (w *Webhooks) awaited(ctx context.Context, node *corev1.Node, pod *corev1.P
 		deadline := holdDeadline(node, pod, w.DrainTimeout(service))
 		if !now.Before(deadline) {
 			break
-		} else if isHoldPod {
+		}
+		if isHoldPod {
 			return "the load balancers", deadline, nil
-		} else if !endpoints.IsLocal(service) {
+		}
+		if !endpoints.IsLocal(service) {
 			continue
 		}
 		local := localService{service: service, ready: w.Endpoints.Ready(service.Namespace, service.Name)}

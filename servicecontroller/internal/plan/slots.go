@@ -61,11 +61,11 @@ const (
 // It is shared, so it never changes once another can see it.
 type BySlot[T State | Place] []T
 
-// States and Places describe one balancer.
-type (
-	States = BySlot[State]
-	Places = BySlot[Place]
-)
+// States is what one balancer has.
+type States = BySlot[State]
+
+// Places is what one balancer should have.
+type Places = BySlot[Place]
 
 // At returns the slot's value.
 func (v BySlot[T]) At(slot Slot) T {

@@ -89,7 +89,8 @@ func BenchmarkFiveMillionTargets(b *testing.B) {
 		if !found {
 			b.Fatal(w.Body)
 		}
-		return arn[:strings.Index(arn, "<")]
+		arn, _, _ = strings.Cut(arn, "<")
+		return arn
 	}
 	nodes, ids := launchFleet(cloud, 5000)
 	var groups []string
