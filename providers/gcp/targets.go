@@ -90,8 +90,12 @@ func (r *retargeting) run(ctx context.Context, targets []providers.Target) error
 		}
 	}
 	diff := r.memory.difference(targets)
-	r.writeAll(removing, diff.detach, true)
-	r.writeAll(adding, r.place(adding, diff), false)
+	if diff.staying == 0 && len(diff.attach) > 0 && len(diff.detach) > 0 {
+		r.replaceAll(removing, targets, diff)
+	} else {
+		r.writeAll(removing, diff.detach, true)
+		r.writeAll(adding, r.place(adding, diff), false)
+	}
 
 	var errs []error
 	for _, instance := range slices.Sorted(maps.Keys(r.failures)) {
@@ -101,6 +105,20 @@ func (r *retargeting) run(ctx context.Context, targets []providers.Target) error
 		errs = append(errs, &providers.TargetError{Instance: instance, Err: r.failures[instance]})
 	}
 	return errors.Join(errs...)
+}
+
+var errLastEndpoint = errors.New("it stays until another endpoint is attached, since the balancer would be empty")
+
+// replaceAll attaches first, because a successor may be refused or need a new group.
+func (r *retargeting) replaceAll(ctx context.Context, targets []providers.Target, diff difference) {
+	r.writeAll(ctx, r.place(ctx, diff), false)
+	if diff = r.memory.difference(targets); diff.staying > 0 {
+		r.writeAll(ctx, diff.detach, true)
+		return
+	}
+	for _, instances := range diff.detach {
+		r.fail(errLastEndpoint, instances...)
+	}
 }
 
 func (r *retargeting) fail(err error, instances ...providers.Instance) {
