@@ -32,7 +32,13 @@ func (b *build) readTargetGroups(ctx context.Context) error {
 		if counted, err = b.census.groupsOf(ctx, b.account, b.name); err != nil {
 			return err
 		}
-		history.looked = true
+		history.looked, history.doubtedAt = true, time.Now()
+	} else if !history.doubtedAt.IsZero() && time.Since(history.doubtedAt) > 2*censusLife {
+		var err error
+		if counted, err = b.census.groupsOf(ctx, b.account, b.name); err != nil {
+			return err
+		}
+		history.tidy, history.doubtedAt = history.tidy && counted == len(b.design.listeners), time.Time{}
 	}
 	if b.balancer == nil && b.clients == nil && counted == 0 {
 		b.groups = map[string]targetGroup{}
@@ -107,6 +113,7 @@ func (b *build) ensureTargetGroup(ctx context.Context, l listener) (err error) {
 	if !found {
 		kind := b.design.groupKind(l)
 		g = targetGroup{name: b.groupName(l), protocol: kind.protocol, nodePort: kind.nodePort, ipv6: kind.ipv6, check: check}
+		b.state.history.doubtedAt = time.Now()
 		g, err = b.account.createTargetGroup(ctx, g, b.tagsForNew())
 		if err != nil {
 			return err
@@ -206,8 +213,10 @@ func (b *build) ensureListener(ctx context.Context, l listener, serving map[prov
 		return nil
 	}
 	if !b.isAttached(g) && len(serving) > 0 {
-		if err := b.copyTargets(ctx, g, serving); err != nil {
+		if copied, err := b.copyTargets(ctx, g, serving); err != nil {
 			return err
+		} else if !copied && b.mustMove(l) {
+			return providers.ErrInProgress
 		}
 	}
 	live, err := b.account.putListener(ctx, b.balancer.arn, want, b.tagsForNew())
@@ -236,21 +245,25 @@ func (b *build) ensureExtraCertificates(ctx context.Context) error {
 }
 
 // copyTargets gives a group the balancer's present targets before it gets a
-// listener. One that cannot be copied is left for SetTargets to report.
-func (b *build) copyTargets(ctx context.Context, g targetGroup, serving map[providers.Instance]bool) error {
+// listener. One that cannot be copied is left for SetTargets to report, and
+// copied is false if AWS refused them all.
+func (b *build) copyTargets(ctx context.Context, g targetGroup, serving map[providers.Instance]bool) (copied bool, err error) {
 	members, err := b.knownMembers(ctx, b.state, g)
 	if err != nil {
-		return err
+		return false, err
 	}
 	change := &targetChange{arn: g.arn, members: members, failed: failures{}}
 	change.add, change.remove = members.changes(serving, g.nodePort)
 	b.applyChange(ctx, b.state, change)
+	refused := 0
 	for _, err := range change.failed {
-		if !hasCode(err, codeInvalidTarget, codeTooManyTargets) {
-			return err
+		if hasCode(err, codeInvalidTarget) {
+			refused++
+		} else if !hasCode(err, codeTooManyTargets) {
+			return false, err
 		}
 	}
-	return nil
+	return refused < len(serving), nil
 }
 
 func (b *build) staleListeners() []int32 {

@@ -76,6 +76,9 @@ type history struct {
 	looked bool
 	// tidy means that no detached target group is left to look for.
 	tidy bool
+	// doubtedAt is when a listing may have been too old to show a group, so that
+	// the groups are counted once more later.
+	doubtedAt time.Time
 	// emptySince is when a listener that must move was first seen with no target.
 	emptySince time.Time
 	// replacedUntil says, by ARN, how long a replaced target group's connections have to end.
