@@ -16,6 +16,8 @@ import (
 const (
 	fastestPoll = time.Second
 	slowestPoll = 30 * time.Second
+	// readLag is how long a cloud's readings may lack a target that it has accepted.
+	readLag = 20 * time.Second
 	// patience is how long a balancer that does not settle is followed closely.
 	patience = 10 * time.Minute
 )
@@ -53,8 +55,8 @@ func (t *balancers) observe(ctx context.Context, owner providers.Owner) {
 		b.states, seen.Targets = dismiss(t.roster.statesOf(seen.Targets), b.wanted.Places), nil
 		if b.seen == nil {
 			b.told = placesOf(b.states)
-			b.offered, b.addedAt = b.told, askedAt
-		} else if b.addedAt.IsZero() || askedAt.Before(b.addedAt) {
+			b.offered, b.addedAt = b.told, askedAt.Add(-readLag)
+		} else if b.addedAt.IsZero() || askedAt.Before(b.addedAt.Add(readLag)) {
 			b.states = presumeJoined(b.states, nil, b.offered)
 		}
 		b.seen, t.restInterval = &seen, seen.RestInterval

@@ -81,7 +81,7 @@ func (p *pool) retire(surplus []*resident, crowded bool) {
 		state := b.States.At(r.slot)
 		serves := (state == Healthy || state == Pending) && c.canServe(b, r.slot)
 		switch {
-		case !state.registered(), relief.relieves(r, serves):
+		case !state.registered(), relief.takesOver(r.zone), !serves && relief.registered:
 		case serves && early > 0:
 			early--
 		default:
@@ -111,9 +111,7 @@ type relief struct {
 	awaited []bool
 }
 
-func (r relief) relieves(node *resident, serves bool) bool {
-	return r.enough && !r.awaited[node.zone] || !serves && r.registered
-}
+func (r relief) takesOver(zone int32) bool { return r.enough && !r.awaited[zone] }
 
 func (c *cluster) reliefIn(b *Balancer) relief {
 	r := relief{awaited: make([]bool, len(c.zoneSizes))}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/healthprobe"
@@ -43,6 +44,7 @@ func newPool(c *cluster, b *Balancer) *pool {
 		spare = p.placeStaying(choice)
 		p.seatStaying()
 	}
+	relief := sync.OnceValue(func() relief { return c.reliefIn(b) })
 	for _, d := range c.departing {
 		state, released := b.States.At(d.node.Slot), d.releasedBy(b)
 		wanted := !b.observed() || choice.allows(d.node.Slot, d.node.NoPodNetwork)
@@ -58,7 +60,7 @@ func newPool(c *cluster, b *Balancer) *pool {
 		}
 		s := p.seat(d.node, state, 1, c.canServe(b, d.node.Slot))
 		s.released, s.inUse, s.movable = released, d.inUse, c.endpoints[d.node.Slot] == MovableEndpoints
-		s.bound = !wanted && !s.registered || d.node.Rank == healthprobe.RankUnstoppable
+		s.bound = d.node.Rank == healthprobe.RankUnstoppable || !wanted && (!s.registered || relief().takesOver(d.zone))
 		p.leaving = append(p.leaving, s)
 	}
 	slices.SortStableFunc(p.leaving, compareClaims)
