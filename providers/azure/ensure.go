@@ -139,6 +139,11 @@ func (b *build) construct(ctx context.Context) error {
 		if err := b.narrow(ctx); err != nil {
 			return err
 		}
+		if b.balancer.internal && b.held[ipv4].IsValid() {
+			if err := b.provider.firewall.evict(ctx, b.Owner.UID, b.began, b.held[ipv4].String()); err != nil {
+				return err
+			}
+		}
 		if err := b.apply(ctx, s); err != nil {
 			return err
 		}

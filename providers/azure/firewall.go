@@ -129,3 +129,21 @@ func (w *firewall) revoke(ctx context.Context, uid types.UID, since time.Time, m
 		return kept
 	})
 }
+
+// evict deletes other Services' rules for a private address that is now uid's.
+// Azure hands such addresses out again, and a rule left for one would still admit.
+func (w *firewall) evict(ctx context.Context, uid types.UID, since time.Time, address string) error {
+	group, err := w.group.get(ctx, since)
+	if err != nil {
+		return err
+	}
+	for other := range group.ours {
+		if other == uid {
+			continue
+		}
+		if err := w.revoke(ctx, other, since, func(_ string, r securityRule) bool { return r.destination == address }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
