@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -37,7 +38,17 @@ type targetChange struct {
 	arn         string
 	members     *membership
 	add, remove []member
+	// replacesAll says that no member is to stay, and that others are to come.
+	replacesAll bool
 	failed      failures
+}
+
+var errLastTarget = errors.New("it stays until another target is registered, since the group would be empty")
+
+// wouldEmpty is true if none of the successors got in. left are those not tried.
+func (c *targetChange) wouldEmpty(left []member) bool {
+	tried := c.add[:len(c.add)-len(left)]
+	return c.replacesAll && !slices.ContainsFunc(tried, func(m member) bool { return c.failed[m.instance] == nil })
 }
 
 func (p *provider) SetTargets(ctx context.Context, owner providers.Owner, targets []providers.Target) error {
@@ -79,7 +90,8 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 			return nil, err
 		}
 		if add, remove := members.changesFor(wanted, g.nodePort); len(add)+len(remove) > 0 {
-			changes = append(changes, &targetChange{arn: g.arn, members: members, add: add, remove: remove, failed: failures{}})
+			replacesAll := len(add) > 0 && len(remove) > 0 && wanted.without(p.index.setOf(instancesOf(add))).isEmpty()
+			changes = append(changes, &targetChange{arn: g.arn, members: members, add: add, remove: remove, replacesAll: replacesAll, failed: failures{}})
 		}
 	}
 	if slices.ContainsFunc(changes, func(c *targetChange) bool { return len(c.remove) > 0 }) {
@@ -103,6 +115,16 @@ func (p *provider) setMembers(ctx context.Context, state *balancerState, l *layo
 	return failed, nil
 }
 
+func instancesOf(members []member) iter.Seq[providers.Instance] {
+	return func(yield func(providers.Instance) bool) {
+		for _, m := range members {
+			if !yield(m.instance) {
+				return
+			}
+		}
+	}
+}
+
 // applyChange registers first. What did not fit gets its turn once the leavers have made room.
 func (p *provider) applyChange(ctx context.Context, state *balancerState, c *targetChange) {
 	register := func(batch []member) error { return p.register(ctx, c, batch) }
@@ -118,8 +140,12 @@ func (p *provider) applyChange(ctx context.Context, state *balancerState, c *tar
 				left = left[len(batch):]
 			}
 		}
-		for batch := range slices.Chunk(c.remove, maxTargetsPerCall) {
-			p.deregister(ctx, c, batch)
+		if c.wouldEmpty(left) && !hasCode(err, codeTooManyTargets) {
+			c.failed.addAll(c.remove, errLastTarget)
+		} else {
+			for batch := range slices.Chunk(c.remove, maxTargetsPerCall) {
+				p.deregister(ctx, c, batch)
+			}
 		}
 	}
 	if err == nil || hasCode(err, codeTooManyTargets) {
