@@ -38,8 +38,16 @@ func testCrash(t *testing.T) {
 func lossless(s scenario.Scenario) step {
 	return step{s.Name + " loses nothing", func(t *testing.T, d *scenario.Driver) {
 		renew(d)
-		wantLossless(t, s.Play(d))
+		playLossless(t, d, s)
 	}}
+}
+
+// playLossless waits out any demanding test, beside which kube-proxy can lag for
+// longer than an evicted pod's preStop sleep.
+func playLossless(t *testing.T, d *scenario.Driver, s scenario.Scenario) {
+	demanding.RLock()
+	defer demanding.RUnlock()
+	wantLossless(t, s.Play(d))
 }
 
 // The scenario makes the checks, and promises no count of losses.

@@ -11,7 +11,7 @@ import (
 const labsAtOnce = 2
 
 // demanding keeps apart the tests that need more than their lab's share of the cores.
-var demanding sync.Mutex
+var demanding sync.RWMutex
 
 // TestRootLabs checks each mechanism once, and each cloud's way of draining.
 // "make e2e" plays every scenario on any cloud.
@@ -103,6 +103,6 @@ func testBehindHAProxy(t *testing.T) {
 	inTurn(t, d,
 		step{"probes", testProbes},
 		step{"a drained node has the exclusion label until it is uncordoned", testOwnExclusionLabel},
-		step{"kubectl drain and power-off lose nothing", func(t *testing.T, d *scenario.Driver) { wantLossless(t, scenario.NodeDrain.Play(d)) }},
+		step{"kubectl drain and power-off lose nothing", func(t *testing.T, d *scenario.Driver) { playLossless(t, d, scenario.NodeDrain) }},
 	)
 }
