@@ -36,9 +36,11 @@ endif
 test-unit:
 	@echo "Running the unit and integration tests. With a cold cache they compile for several minutes first."
 	@$(TOOL) etcd kube-apiserver helm moto_server >/dev/null
-	go test -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration)
-	@# These build the controller themselves, so Go's test cache cannot see it change.
-	go test -count=1 ./e2e/integration/...
+	@# The integration tests mostly wait, so they run beside the others. They build the
+	@# controller themselves, so Go's test cache cannot see it change.
+	go test -count=1 -timeout 20m ./e2e/integration/... & integration=$$!; \
+		go test -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration); unit=$$?; \
+		wait $$integration && exit $$unit
 
 test-lab: build
 	@$(TOOL)
