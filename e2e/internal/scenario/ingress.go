@@ -76,7 +76,8 @@ func (d *Driver) followAdvice(hookFlags ...string) load.Result {
 			app.Deployment.Spec.MinReadySeconds = int32(admit)
 			app.Deployment.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(stay + corev1.DefaultTerminationGracePeriodSeconds))
 		})
-		d.Apply(edits...).settle()
+		// The old pod does not wait. Were its node left empty, the balancer would still be using it as the load began.
+		d.Apply(append(edits, on(service.PodNodes()[0]))...).settle()
 	}
 	return service.loadEveryPod().moveAway(edits)
 }

@@ -32,13 +32,17 @@ func (app *App) container() *corev1.Container {
 	return &app.Deployment.Spec.Template.Spec.Containers[0]
 }
 
-func notOn(node string) func(*App) {
-	elsewhere := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
-		{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}},
+func on(node string) func(*App) { return placed(corev1.NodeSelectorOpIn, node) }
+
+func notOn(node string) func(*App) { return placed(corev1.NodeSelectorOpNotIn, node) }
+
+func placed(operator corev1.NodeSelectorOperator, node string) func(*App) {
+	term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+		{Key: metav1.ObjectNameField, Operator: operator, Values: []string{node}},
 	}}
 	return func(app *App) {
 		app.Deployment.Spec.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{elsewhere}},
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
 		}}
 	}
 }
