@@ -59,7 +59,7 @@ func (l *Lab) Become(ctx context.Context, place Place, commandLine []string) err
 	if err := netns.Set(namespace); err != nil {
 		return fmt.Errorf("entering the lab's network: %w", err)
 	}
-	return fmt.Errorf("running %s: %w", program, unix.Exec(program, commandLine, os.Environ()))
+	return fmt.Errorf("running %s: %w", program, withLaxTimers(func() error { return unix.Exec(program, commandLine, os.Environ()) }))
 }
 
 // setEnvironment drops what points at the caller's own clouds, clusters and proxies.

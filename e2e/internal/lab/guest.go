@@ -28,14 +28,17 @@ const (
 // address local by a route, so no interface has the address, and only a listener
 // on the wildcard address gets the probes that are sent to it.
 func followForwardedIPs(ctx context.Context) {
+	var routed []netip.Addr
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		addresses, err := forwardedIPs(ctx)
-		if err == nil {
+		if err == nil && !slices.Equal(addresses, routed) {
 			err = setLocalRoutes(addresses)
 		}
 		if err != nil {
 			log.Printf("following the forwarded IPs: %v", err)
+			return
 		}
+		routed = addresses
 	}, guestPoll)
 }
 

@@ -50,6 +50,7 @@ volumePluginDir: /var/lib/kubelet/volumeplugins
 evictionHard: {memory.available: "0%%", nodefs.available: "0%%", imagefs.available: "0%%"}
 imageGCHighThresholdPercent: 100
 localStorageCapacityIsolation: false
+makeIPTablesUtilChains: false
 `
 
 func writeNodeConfig(r record, orders nodeOrders) error {
@@ -74,6 +75,8 @@ func kubeletFlags(r record, orders nodeOrders) []string {
 		"--config=" + kubeletConfigFile,
 		"--kubeconfig=" + r.dir().kubeconfig(),
 		"--node-ip=" + orders.Number.address().String(),
+		// Nothing reads the containers' statistics.
+		"--housekeeping-interval=1m",
 	}
 	if orders.Machine.Zone != "" {
 		flags = append(flags, "--node-labels="+corev1.LabelTopologyRegion+"="+orders.Machine.Region+

@@ -45,10 +45,6 @@ var cgroupWeights = map[string]int{
 	controlPlaneCgroup: nodeWeight, string(Inside): 1,
 }
 
-// frugal is the environment of Kubernetes' programs. Each is nearly idle, and with
-// more threads would spend most of its time waking them.
-var frugal = map[string]string{"GOMAXPROCS": "1", "GOGC": "300"}
-
 func setVariables(variables map[string]string) error {
 	for key, value := range variables {
 		if err := os.Setenv(key, value); err != nil {
@@ -200,7 +196,7 @@ func (l *Lab) startSupervisor(ctx context.Context, lock *os.File) error {
 	cmd.Env = []string{"PATH=" + systemPath, "HOME=" + l.dir().path("home")}
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", output, output, []*os.File{lock, lifeline}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
-	if err := cmd.Start(); err != nil {
+	if err := withLaxTimers(cmd.Start); err != nil {
 		return fmt.Errorf("making the lab's namespaces, which a container allows only if privileged: %w", err)
 	}
 	lock.Close() // From here on the lock says whether the supervisor lives.
