@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// labsPerCore leaves room for bursts. A starved lab loses requests of its own accord.
-	labsPerCore = 2
-	// mostLabs is about what one boot at a time can keep busy.
+	// labsPerCore, and one more that boots, fill the machine. A starved lab loses requests of its own accord.
+	labsPerCore = 3
+	// mostLabs bounds the memory, of which each takes over a gigabyte.
 	mostLabs = 10
 )
 
@@ -54,7 +54,7 @@ func (s *settings) e2e() *cobra.Command {
 	addOptionFlags(cmd, &runner.Options)
 	cmd.Flag("cloud").Usage += "; several, with commas"
 	cmd.Flags().BoolVar(&baseline, "baseline", false, "also play each scenario as with --stock")
-	cmd.Flags().IntVar(&runner.Jobs, "jobs", min(labsPerCore*runtime.GOMAXPROCS(0), mostLabs), "how many labs run at once")
+	cmd.Flags().IntVar(&runner.Jobs, "jobs", min(labsPerCore*runtime.GOMAXPROCS(0)+1, mostLabs), "how many labs run at once")
 	return cmd
 }
 

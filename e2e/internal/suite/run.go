@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
@@ -28,9 +29,12 @@ type Runner struct {
 	Logs     string
 	Progress io.Writer
 
-	// booting admits one lab at a time. A boot takes all the CPU that it can get.
-	booting sync.Mutex
+	booting *semaphore.Weighted
 }
+
+// mostBoots is how many labs boot at once. A boot works for about half of its
+// time, so two take all the CPU that the playing labs leave.
+const mostBoots = 2
 
 // Run fills in how the plays ended. One's fault does not stop the rest.
 func (r *Runner) Run(ctx context.Context, plays []Play) error {
@@ -48,6 +52,7 @@ func (r *Runner) Run(ctx context.Context, plays []Play) error {
 		return err
 	}
 
+	r.booting = semaphore.NewWeighted(mostBoots)
 	var labs errgroup.Group
 	labs.SetLimit(r.Jobs)
 	var reporting sync.Mutex
@@ -108,9 +113,11 @@ func (r *Runner) play(ctx context.Context, p *Play, name string) (err error) {
 		options = options.Baseline()
 	}
 
-	r.booting.Lock()
+	if err := r.booting.Acquire(ctx, 1); err != nil {
+		return err
+	}
 	l, err := p.Scenario.Boot(ctx, r.Checkout, options, timeline)
-	r.booting.Unlock()
+	r.booting.Release(1)
 	if err != nil {
 		return err
 	}
