@@ -57,6 +57,9 @@ type Plan struct {
 	Timing Timing
 	// ProxyProtocol means that connections will start with a PROXY header, the probes' too.
 	ProxyProtocol bool
+	// Published is set by the caller of Ensure if the Service already shows an
+	// address. Its balancer is then never rolled back, whatever stale reads say.
+	Published bool
 }
 
 // Status says where clients reach a balancer.

@@ -70,6 +70,7 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 		return providers.Status{}, explain(b.refuseUnbinding(ctx))
 	}
 	history.unborn = history.unborn || b.balancer == nil
+	history.addressed = history.addressed || plan.Published
 
 	err = explain(b.apply(ctx))
 	b.publish()

@@ -23,6 +23,9 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 	}
 	p.departures.allow(plan.DrainTimeout)
 	status, err := p.jobs.run(ctx, d.Owner.UID, &plan, func(ctx context.Context, detach func()) (providers.Status, error) {
+		if plan.Published {
+			p.jobs.addressed(d.Owner.UID)
+		}
 		b := &build{provider: p, design: d, balancer: p.public, began: time.Now(), frontends: map[family]frontend{}, held: map[family]netip.Addr{}}
 		if *d.Internal {
 			b.balancer = p.internal

@@ -31,7 +31,8 @@ func (p *provider) Ensure(ctx context.Context, plan providers.Plan) (providers.S
 		return providers.Status{}, explain(err)
 	}
 	// A stale list can show nothing of a balancer that serves.
-	b.unborn = (b.unborn || len(have.all()) == 0) && !b.born && len(have.rules) == 0
+	served := b.born || plan.Published || len(have.rules) > 0
+	b.unborn = !served && (b.unborn || len(have.all()) == 0)
 
 	frontends, err := b.chooseFrontends(ctx, d, have)
 	if err == nil {

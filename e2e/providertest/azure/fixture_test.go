@@ -43,6 +43,8 @@ type fixture struct {
 	provider providers.Provider
 	sdk      *armnetwork.ClientFactory
 	nodes    map[string]providers.Target
+	// published is what every plan says.
+	published bool
 }
 
 type simulatorToken struct{}
@@ -151,6 +153,7 @@ func (f *fixture) tryEnsure(spec providers.Spec) (status providers.Status, err e
 	if err != nil {
 		return status, err
 	}
+	plan.Published = f.published
 	err = poll(func() (bool, error) {
 		status, err = f.provider.Ensure(f.t.Context(), plan)
 		return status.Provisioning, err

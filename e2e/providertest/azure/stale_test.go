@@ -10,9 +10,21 @@ import (
 )
 
 func TestStaleReadsNeverGetAServingServiceRolledBack(t *testing.T) {
-	f := parallelFixture(t)
-	f.serve(service("shop"), "node1")
+	t.Run("by the process that built it", func(t *testing.T) {
+		f := parallelFixture(t)
+		f.serve(service("shop"), "node1")
+		f.outlastStaleReads()
+	})
+	t.Run("after a restart", func(t *testing.T) {
+		f := parallelFixture(t)
+		f.serve(service("shop"), "node1")
+		f.restart()
+		f.published = true
+		f.outlastStaleReads()
+	})
+}
 
+func (f *fixture) outlastStaleReads() {
 	// Every read is from before the Service was made, and no write gets through.
 	f.interceptWith(func(w http.ResponseWriter, r *http.Request) bool {
 		w.Header().Set("Content-Type", "application/json")
@@ -29,7 +41,7 @@ func TestStaleReadsNeverGetAServingServiceRolledBack(t *testing.T) {
 		return true
 	})
 	if _, err := f.tryEnsure(service("shop")); err == nil {
-		t.Fatal("it was built with no write")
+		f.t.Fatal("it was built with no write")
 	}
 	f.interceptWith(nil)
 

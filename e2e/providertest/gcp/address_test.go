@@ -289,16 +289,20 @@ func TestARuleThatWasListedBeforeItHadItsAddressIsNotReplaced(t *testing.T) {
 }
 
 func TestAStaleEmptyListNeverGetsAServingBalancerRolledBack(t *testing.T) {
-	t.Parallel()
-	f, spec := newFixture(t, gcpsim.Options{}), service("shop", web)
-	f.serve(spec, "node1")
-	for _, kind := range []string{"addresses", "firewalls", "healthChecks", "backendServices", "forwardingRules"} {
-		f.interceptNext("GET "+kind, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) })
-	}
-	if _, err := f.ensure(spec); err == nil {
-		t.Fatal("its address was reserved a second time")
-	}
-	f.wantNoWrites(func() { f.wantRefused(internal(spec), providers.ReasonAddressChangeRefused, "internal") })
+	inParallel(t, gcpsim.Options{}, map[string]bool{"by the process that built it": false, "after a restart": true}, func(f *fixture, restarts bool) {
+		spec := service("shop", web)
+		f.serve(spec, "node1")
+		if f.published = restarts; restarts {
+			f.restart()
+		}
+		for _, kind := range []string{"addresses", "firewalls", "healthChecks", "backendServices", "forwardingRules"} {
+			f.interceptNext("GET "+kind, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) })
+		}
+		if _, err := f.ensure(spec); err == nil {
+			f.t.Fatal("its address was reserved a second time")
+		}
+		f.wantNoWrites(func() { f.wantRefused(internal(spec), providers.ReasonAddressChangeRefused, "internal") })
+	})
 }
 
 func TestConsentCostsNoAddressWhileTheNewOneCannotBeHad(t *testing.T) {

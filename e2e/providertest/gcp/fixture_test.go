@@ -56,6 +56,8 @@ type fixture struct {
 	// subnet is where new nodes go.
 	subnet string
 	nodes  map[string]providers.Target
+	// published is what every plan says.
+	published bool
 }
 
 func newFixture(t testing.TB, options gcpsim.Options) *fixture {
@@ -130,6 +132,7 @@ func (f *fixture) ensure(spec providers.Spec) (ips []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	plan.Published = f.published
 	status, err := f.provider.Ensure(f.t.Context(), plan)
 	for _, ingress := range status.Ingress {
 		if ips = append(ips, ingress.IP); *ingress.IPMode != corev1.LoadBalancerIPModeVIP {

@@ -37,8 +37,9 @@ func (r *Reconciler) build(ctx context.Context, service *corev1.Service, plan pr
 		}
 		h.replacing, h.addressGone = false, true
 	}
-	status, err := r.config.Provider.Ensure(ctx, plan)
 	ingress := service.Status.LoadBalancer.Ingress
+	plan.Published = len(ingress) > 0 && !h.addressGone
+	status, err := r.config.Provider.Ensure(ctx, plan)
 	if !isAddressChange(err) || len(ingress) == 0 || h.addressGone {
 		h.addressGone = h.addressGone && (err != nil || status.Provisioning)
 		return status, err
