@@ -88,7 +88,7 @@ func (p *program) stop() {
 func Start(ctx context.Context, options Options) (*ControlPlane, error) {
 	c := &ControlPlane{
 		Kubeconfig:            filepath.Join(options.Dir, "kubeconfig"),
-		CAFile:                filepath.Join(options.Dir, "serving.crt"),
+		CAFile:                filepath.Join(options.Dir, ServingCertFile),
 		ServiceAccountKeyFile: filepath.Join(options.Dir, "service-account.key"),
 	}
 	if err := c.start(ctx, options); err != nil {
@@ -149,7 +149,7 @@ func (c *ControlPlane) apiServerFlags(options Options, server *net.TCPAddr, etcd
 		"--advertise-address=" + server.IP.String(),
 		"--secure-port=" + strconv.Itoa(server.Port),
 		"--tls-cert-file=" + c.CAFile,
-		"--tls-private-key-file=" + filepath.Join(options.Dir, servingKeyFile),
+		"--tls-private-key-file=" + filepath.Join(options.Dir, ServingKeyFile),
 		"--token-auth-file=" + filepath.Join(options.Dir, tokensFile),
 		"--authorization-mode=RBAC",
 		"--allow-privileged",

@@ -13,10 +13,13 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
+// The API server's certificate and key, in Options.Dir.
 const (
-	servingKeyFile = "serving.key"
-	tokensFile     = "tokens.csv"
+	ServingCertFile = "serving.crt"
+	ServingKeyFile  = "serving.key"
 )
+
+const tokensFile = "tokens.csv"
 
 // writeCredentials makes the server's keys and an administrator's kubeconfig.
 func (c *ControlPlane) writeCredentials(dir string, server *net.TCPAddr) error {
@@ -43,7 +46,7 @@ func (c *ControlPlane) writeCredentials(dir string, server *net.TCPAddr) error {
 	return errors.Join(
 		os.WriteFile(c.CAFile, certificates, 0o600),
 		os.WriteFile(c.ServiceAccountKeyFile, serviceAccountKey, 0o600),
-		os.WriteFile(filepath.Join(dir, servingKeyFile), servingKey, 0o600),
+		os.WriteFile(filepath.Join(dir, ServingKeyFile), servingKey, 0o600),
 		os.WriteFile(filepath.Join(dir, tokensFile), []byte(token+",admin,admin,system:masters\n"), 0o600),
 		clientcmd.WriteToFile(kubeconfig, c.Kubeconfig),
 	)

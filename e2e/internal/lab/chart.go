@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/child"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
@@ -74,7 +75,8 @@ func (l *Lab) Upgrade(ctx context.Context, set ...string) error {
 	// Helm would wait out its whole timeout for a pod that can never start.
 	installing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go wait.UntilWithContext(installing, func(ctx context.Context) {
+	// A look that the end of the install cuts short is no news.
+	go wait.UntilWithContext(klog.NewContext(installing, klog.Logger{}), func(ctx context.Context) {
 		if err := l.findHopelessPod(ctx); err != nil {
 			stop(err)
 		}

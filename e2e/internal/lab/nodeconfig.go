@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/controlplane"
 	"github.com/lameduck-lb/lameduck/e2e/internal/image"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 )
@@ -36,10 +37,13 @@ const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
 ]}
 `
 
-// The node shares the machine's disk and memory, so it never evicts for them.
+// The node shares the machine's disk and memory, so it never evicts for them. Nothing
+// checks its certificate, so it borrows the API server's rather than make RSA keys.
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 providerID: %q
+tlsCertFile: %q
+tlsPrivateKeyFile: %q
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 cgroupDriver: cgroupfs
@@ -58,7 +62,8 @@ func writeNodeConfig(r record, orders nodeOrders) error {
 	err := errors.Join(
 		os.Mkdir(cniConfigDir, 0o755),
 		os.WriteFile(containerdConfigFile, fmt.Appendf(nil, containerdConfig, image.Pause.Name, plugins, cniConfigDir), 0o644),
-		os.WriteFile(kubeletConfigFile, fmt.Appendf(nil, kubeletConfig, orders.Machine.ProviderID), 0o644),
+		os.WriteFile(kubeletConfigFile, fmt.Appendf(nil, kubeletConfig, orders.Machine.ProviderID,
+			r.dir().path(controlplane.ServingCertFile), r.dir().path(controlplane.ServingKeyFile)), 0o644),
 	)
 	if err != nil || orders.NoPodNetwork {
 		return err
