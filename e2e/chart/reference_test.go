@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lameduck-lb/lameduck/internal/golden"
 )
 
 const introduction = `# Chart values
@@ -34,7 +36,7 @@ func TestTheReferencePageAndTheSchemaHaveEveryValue(t *testing.T) {
 	must(t, json.Unmarshal(read(t, chart+"/values.schema.json"), &root))
 	delete(root.Properties, "global")
 	delete(root.Properties, "enabled")
-	expectCurrent(t, "../../docs/values.md", introduction+rows(t, "", values.Content[0], root))
+	golden.Check(t, "../../docs/values.md", introduction+rows(t, "", values.Content[0], root))
 }
 
 func rows(t *testing.T, prefix string, group *yaml.Node, declared schema) (table string) {

@@ -2,14 +2,12 @@ package chart
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -19,10 +17,7 @@ import (
 
 const chart = "../../charts/lameduck"
 
-var (
-	update = flag.Bool("update", false, "Rewrite the snapshots and the reference page.")
-	helm   string
-)
+var helm string
 
 func TestMain(m *testing.M) {
 	programs, err := tools.Ensure(context.Background(), os.Stderr, tools.Helm)
@@ -87,14 +82,4 @@ func objects[T any](t *testing.T, rendered, kind string) (found []T) {
 func controller(t *testing.T, rendered string) appsv1.Deployment {
 	t.Helper()
 	return objects[appsv1.Deployment](t, rendered, "Deployment")[0]
-}
-
-func expectCurrent(t *testing.T, path, want string) {
-	t.Helper()
-	if *update {
-		must(t, os.WriteFile(path, []byte(want), 0o644))
-	}
-	if difference := cmp.Diff(string(read(t, path)), want); difference != "" {
-		t.Errorf("%s is stale. Run: go test ./e2e/chart -update\n%s", path, difference)
-	}
 }

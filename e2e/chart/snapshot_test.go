@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/lameduck-lb/lameduck/internal/golden"
 )
 
 const everything = "--values=testdata/everything.values.yaml"
@@ -36,7 +38,7 @@ func TestSnapshotsAreCurrentAndRenderTheSameTwice(t *testing.T) {
 			if renderings[0] != renderings[1] || strings.Contains(renderings[0], "caBundle:") {
 				t.Error("GitOps would see a difference")
 			}
-			expectCurrent(t, "testdata/"+name+".yaml", noise.ReplaceAllString(renderings[0], ""))
+			golden.Check(t, "testdata/"+name+".yaml", noise.ReplaceAllString(renderings[0], ""))
 		})
 	}
 }

@@ -2,29 +2,17 @@ package annotation
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lameduck-lb/lameduck/internal/golden"
 )
 
-const referencePage = "../../docs/annotations.md"
-
-var update = flag.Bool("update", false, "Rewrite the reference page.")
-
 func TestTheReferencePageIsCurrent(t *testing.T) {
-	want := reference()
-	if *update {
-		if err := os.WriteFile(referencePage, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if got, err := os.ReadFile(referencePage); err != nil || string(got) != want {
-		t.Fatalf("docs/annotations.md is stale (%v). Run: go test ./internal/annotation -update", err)
-	}
+	golden.Check(t, "../../docs/annotations.md", reference())
 }
 
 const introduction = `# Annotations

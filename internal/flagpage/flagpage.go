@@ -2,19 +2,18 @@
 package flagpage
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/lameduck-lb/lameduck/internal/golden"
 )
 
 // path is as seen from a folder in cmd.
 const path = "../../docs/flags.md"
-
-var update = flag.Bool("update", false, "Rewrite the program's section of the reference page.")
 
 // Check fails unless the section under the program's name lists just these flags.
 func Check(t *testing.T, program string, flags *pflag.FlagSet) {
@@ -29,13 +28,7 @@ func Check(t *testing.T, program string, flags *pflag.FlagSet) {
 	if next := strings.Index(section, "\n## "); next >= 0 {
 		want += section[next:]
 	}
-	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if string(page) != want {
-		t.Fatalf("docs/flags.md is stale. Run: go test ./cmd/%s -update", program)
-	}
+	golden.Check(t, path, want)
 }
 
 func table(flags *pflag.FlagSet) string {

@@ -1,27 +1,15 @@
 package metrics
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
+
+	"github.com/lameduck-lb/lameduck/internal/golden"
 )
 
-const referencePage = "../../docs/metrics.md"
-
-var update = flag.Bool("update", false, "Rewrite the reference page.")
-
 func TestTheReferencePageIsCurrent(t *testing.T) {
-	want := reference()
-	if *update {
-		if err := os.WriteFile(referencePage, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if got, err := os.ReadFile(referencePage); err != nil || string(got) != want {
-		t.Fatalf("docs/metrics.md is stale (%v). Run: go test ./internal/metrics -update", err)
-	}
+	golden.Check(t, "../../docs/metrics.md", reference())
 }
 
 const introduction = `# Metrics
