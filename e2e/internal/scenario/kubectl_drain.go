@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/lab"
@@ -19,6 +20,8 @@ type drain struct {
 	// ended is closed once err is set.
 	ended chan struct{}
 	err   error
+	// refused is set once kubectl has been told to wait.
+	refused atomic.Bool
 }
 
 // Drain runs a plain "kubectl drain" to its end.
@@ -31,12 +34,12 @@ func (d *Driver) startDrain(node string, flags ...string) *drain {
 	running := &drain{ended: make(chan struct{})}
 	go func() {
 		defer close(running.ended)
-		running.err = d.narrateDrain(args)
+		running.err = d.narrateDrain(args, running)
 	}()
 	return running
 }
 
-func (d *Driver) narrateDrain(args []string) error {
+func (d *Driver) narrateDrain(args []string, running *drain) error {
 	ctx, cancel := context.WithTimeout(d.ctx, d.Patience)
 	defer cancel()
 	cmd := d.Lab.Command(ctx, lab.Inside, args...)
@@ -55,6 +58,7 @@ func (d *Driver) narrateDrain(args []string) error {
 		} else if pod := match[1]; !told[pod] {
 			told[pod] = true
 			d.tellRefusal("kubectl", pod, match[2])
+			running.refused.Store(true)
 		}
 	}
 	if err := cmd.Wait(); err != nil {

@@ -27,8 +27,9 @@ var LeaderKill = audited(Scenario{
 		leader, pid := d.leader(), d.leaderPid()
 
 		drain := d.startDrain(node)
-		d.WaitUntil(node+" fails its probes, and evictions have begun", func() bool {
-			return d.Lab.Probe(node, healthprobe.DefaultPort) == http.StatusServiceUnavailable && !healthprobe.EvictingSince(d.node(node)).IsZero()
+		// The webhooks fail open, so an eviction that the leader is judging as it dies gets through.
+		d.WaitUntil(node+" fails its probes, and kubectl is between two tries", func() bool {
+			return d.Lab.Probe(node, healthprobe.DefaultPort) == http.StatusServiceUnavailable && drain.refused.Load()
 		})
 		d.Say("kills the leading controller")
 		d.Must(syscall.Kill(pid, syscall.SIGKILL))
