@@ -27,12 +27,15 @@ type Profile struct {
 	// it has not finished StreamGrace after that.
 	StreamEvery               int
 	StreamLength, StreamGrace time.Duration
+	Ports                     Ports
 }
 
 // Standard is the load of every scenario.
 var Standard = Profile{
 	Rate: 110, Timeout: 900 * time.Millisecond,
 	StreamEvery: 22, StreamLength: 8 * time.Second, StreamGrace: 2 * time.Second,
+	// All below the kernel's own range. A round takes 288 s, and conntrack remembers for 120 s.
+	Ports: Ports{First: 1024, Count: 32768 - 1024},
 }
 
 // Outcome is how one connection ended.
@@ -56,7 +59,7 @@ func (o Outcome) Cut() bool { return o.Error != "" && o.Answer.Pod != "" }
 func (p Profile) Run(ctx context.Context, baseURL string, report func(Outcome)) {
 	var open sync.WaitGroup
 	var reporting sync.Mutex
-	transport := &http.Transport{DisableKeepAlives: true}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: p.dialerFor(baseURL)}
 	began := time.Now()
 	for i := 0; ctx.Err() == nil; i++ {
 		open.Go(func() {
