@@ -57,7 +57,7 @@ func (r *Runner) Run(ctx context.Context, plays []Play) error {
 	labs.SetLimit(r.Jobs)
 	var reporting sync.Mutex
 	began, ended := time.Now(), 0
-	for _, i := range longFirst(plays) {
+	for _, i := range playOrder(plays) {
 		labs.Go(func() error {
 			started, p := time.Now(), &plays[i]
 			if ctx.Err() == nil {
@@ -75,18 +75,6 @@ func (r *Runner) Run(ctx context.Context, plays []Play) error {
 		})
 	}
 	return labs.Wait()
-}
-
-// longFirst orders the plays so that no long one is left to run alone at the end.
-func longFirst(plays []Play) (order []int) {
-	for _, long := range []bool{true, false} {
-		for i, p := range plays {
-			if p.Scenario.Long == long {
-				order = append(order, i)
-			}
-		}
-	}
-	return order
 }
 
 func (p Play) verdict() string {

@@ -13,17 +13,35 @@ import (
 func TestAScenarioIsPlayedOnceWhereverItCanHappen(t *testing.T) {
 	plays := Plan([]scenario.Scenario{scenario.ProxyProtocol, scenario.AgentKill, scenario.PoolUpgrade, scenario.AgentKill}, []string{"aws", "gcp", "aws"}, true)
 	var names []string
-	for _, i := range longFirst(plays) {
-		if names = append(names, plays[i].Name()); plays[i].Fault() == nil {
-			t.Errorf("%s passes without having run", plays[i].Name())
+	for _, p := range plays {
+		if names = append(names, p.Name()); p.Fault() == nil {
+			t.Errorf("%s passes without having run", p.Name())
 		}
 	}
 	want := []string{
-		"pool-upgrade.aws", "pool-upgrade.aws.stock", "pool-upgrade.gcp", "pool-upgrade.gcp.stock",
 		"proxy-protocol.aws", "proxy-protocol.aws.stock", "node-drain.aws.stock", "agent-kill.aws", "agent-kill.gcp", "node-drain.gcp.stock",
+		"pool-upgrade.aws", "pool-upgrade.aws.stock", "pool-upgrade.gcp", "pool-upgrade.gcp.stock",
 	}
 	if !slices.Equal(names, want) {
 		t.Errorf("got %v, want %v", names, want)
+	}
+}
+
+func TestLongPlaysAreSpreadOutAndNoneIsLeftForTheEnd(t *testing.T) {
+	for lengths, want := range map[string][]int{
+		"":             nil,
+		"sss":          {0, 1, 2},
+		"LLL":          {0, 1, 2},
+		"sL":           {1, 0},
+		"ssssLLssssLs": {4, 0, 1, 5, 2, 3, 10, 6, 7, 8, 9, 11},
+	} {
+		var plays []Play
+		for _, length := range lengths {
+			plays = append(plays, Play{Scenario: scenario.Scenario{Long: length == 'L'}})
+		}
+		if got := playOrder(plays); !slices.Equal(got, want) {
+			t.Errorf("%q: got %v, want %v", lengths, got, want)
+		}
 	}
 }
 
