@@ -295,9 +295,19 @@ func TestAStaleEmptyListNeverGetsAServingBalancerRolledBack(t *testing.T) {
 		if f.published = restarts; restarts {
 			f.restart()
 		}
-		for _, kind := range []string{"addresses", "firewalls", "healthChecks", "backendServices", "forwardingRules"} {
-			f.interceptNext("GET "+kind, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) })
+		listNothingOnce := func() {
+			for _, kind := range []string{"addresses", "firewalls", "healthChecks", "backendServices", "forwardingRules"} {
+				f.interceptNext("GET "+kind, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{}`) })
+			}
 		}
+		// This refusal would roll back a balancer that was as new as it seems.
+		listNothingOnce()
+		f.interceptNext("POST addresses", func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"error":{"code":403,"message":"Required 'compute.addresses.create' permission","errors":[{"reason":"forbidden"}]}}`, http.StatusForbidden)
+		})
+		f.wantNoWrites(func() { f.wantRefused(spec, providers.ReasonPermissionDenied, "compute.addresses.create") })
+
+		listNothingOnce()
 		if _, err := f.ensure(spec); err == nil {
 			f.t.Fatal("its address was reserved a second time")
 		}
