@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +22,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/controlplane"
+	"github.com/lameduck-lb/lameduck/e2e/internal/loopback"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 )
 
@@ -76,6 +76,9 @@ func setUpAndRun(m *testing.M) error {
 	if out, err := helm("install", "lameduck", chart, "--create-namespace", "--set", "cloudProvider=aws,clusterName="+clusterName); err != nil {
 		return fmt.Errorf("helm install: %w\n%s", err, out)
 	}
+	if webhookPort, err = loopback.ReservePort(); err != nil {
+		return err
+	}
 	if err := routeWebhooksToLoopback(ctx); err != nil {
 		return err
 	}
@@ -90,12 +93,6 @@ func setUpAndRun(m *testing.M) error {
 // routeWebhooksToLoopback stands in for the pod network, and for the controller
 // manager that would make the hold pods' account.
 func routeWebhooksToLoopback(ctx context.Context) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	webhookPort = listener.Addr().(*net.TCPAddr).Port
 	_, serviceErr := admin.CoreV1().Services(systemNamespace).Patch(ctx, webhookName, types.MergePatchType,
 		[]byte(`{"spec":{"type":"ExternalName","externalName":"127.0.0.1"}}`), metav1.PatchOptions{})
 	ports := func(webhooks int) []byte {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -16,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
+
+	"github.com/lameduck-lb/lameduck/e2e/internal/loopback"
 )
 
 func TestTheServiceMonitorsAccountCanScrapeAndNoOtherCan(t *testing.T) {
@@ -36,9 +37,7 @@ func TestTheServiceMonitorsAccountCanScrapeAndNoOtherCan(t *testing.T) {
 		t.Cleanup(func() { check(client.Delete(context.Background(), object.GetName(), metav1.DeleteOptions{})) })
 	}
 
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	port := listener.Addr().(*net.TCPAddr).Port
-	check(listener.Close())
+	port := must(loopback.ReservePort())
 	f.start(append([]string{
 		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", port), "--authentication-skip-lookup",
 		"--authentication-kubeconfig=" + controllerKubeconfig, "--authorization-kubeconfig=" + controllerKubeconfig,

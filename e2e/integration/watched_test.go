@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -17,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lameduck-lb/lameduck/e2e/internal/loopback"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/azuresim"
 	"github.com/lameduck-lb/lameduck/e2e/internal/sim/gcpsim"
@@ -31,9 +31,7 @@ type watched struct {
 }
 
 func (f *fixture) startWatched(args ...string) watched {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	w := watched{f: f, port: listener.Addr().(*net.TCPAddr).Port, logFile: filepath.Join(f.TempDir(), "log")}
-	check(listener.Close())
+	w := watched{f: f, port: must(loopback.ReservePort()), logFile: filepath.Join(f.TempDir(), "log")}
 	w.controller = controller{exited: make(chan struct{}), Cmd: f.command(append([]string{
 		"--bind-address=127.0.0.1", fmt.Sprint("--secure-port=", w.port), "--authentication-skip-lookup",
 		"--authentication-kubeconfig=" + controllerKubeconfig, "--authorization-kubeconfig=" + controllerKubeconfig,

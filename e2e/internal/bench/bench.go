@@ -25,8 +25,6 @@ type session struct {
 	began    time.Time
 	// machine is held by the one run that may use the processors.
 	machine sync.Mutex
-	// ports have been given out, by the holder of machine.
-	ports []int
 }
 
 // Run takes the root of the repository, after "make build". With an error it

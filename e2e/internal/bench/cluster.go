@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -26,6 +25,7 @@ import (
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/controlplane"
+	"github.com/lameduck-lb/lameduck/e2e/internal/loopback"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 	"github.com/lameduck-lb/lameduck/healthprobe"
 )
@@ -64,8 +64,10 @@ func (w *world) startCluster(ctx context.Context) (*cluster, error) {
 	if c.Interface, err = kubernetes.NewForConfig(config); err != nil {
 		return c, err
 	}
-	if err := w.findFreePorts(&c.webhookPort, &c.probePort, &c.agentPort, &c.debugPort); err != nil {
-		return c, err
+	for _, port := range []*int{&c.webhookPort, &c.probePort, &c.agentPort, &c.debugPort} {
+		if *port, err = loopback.ReservePort(); err != nil {
+			return c, err
+		}
 	}
 	install := exec.CommandContext(ctx, w.tools.Path(tools.Helm), "install", "lameduck", filepath.Join(w.checkout, "charts", "lameduck"),
 		"--kubeconfig="+plane.Kubeconfig, "--namespace="+systemNamespace, "--create-namespace",
@@ -81,21 +83,6 @@ func (w *world) startCluster(ctx context.Context) (*cluster, error) {
 	// A controller manager would make the hold pods' account.
 	_, err = c.CoreV1().ServiceAccounts(systemNamespace).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
 	return c, errors.Join(err, c.routeWebhooksToLoopback(ctx), c.writeKubeconfig(ctx))
-}
-
-// findFreePorts gives no port to two jobs, since some stand unused for a time.
-func (s *session) findFreePorts(ports ...*int) error {
-	for len(ports) > 0 {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		if port := listener.Addr().(*net.TCPAddr).Port; !slices.Contains(s.ports, port) {
-			*ports[0], ports, s.ports = port, ports[1:], append(s.ports, port)
-		}
-	}
-	return nil
 }
 
 // routeWebhooksToLoopback leaves out the mutating one, which only hears of pods.

@@ -19,17 +19,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lameduck-lb/lameduck/e2e/internal/child"
+	"github.com/lameduck-lb/lameduck/e2e/internal/loopback"
 	"github.com/lameduck-lb/lameduck/e2e/internal/tools"
 )
 
 const startTimeout = 2 * time.Minute
 
-var (
-	// ServiceRange supplies cluster IPs.
-	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
-
-	loopback = netip.MustParseAddr("127.0.0.1")
-)
+// ServiceRange supplies cluster IPs.
+var ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
 
 // Options says where a control plane runs.
 type Options struct {
@@ -39,8 +36,7 @@ type Options struct {
 	Dir string
 	// LogDir is an existing folder for logs. The default is Dir.
 	LogDir string
-	// Address is where the API server listens. The default is loopback, and
-	// the default port is a free one.
+	// Address is where the API server listens. The default is a free port on loopback.
 	Address netip.AddrPort
 	// APIServerFlags come after the usual ones.
 	APIServerFlags []string
@@ -119,12 +115,11 @@ func (c *ControlPlane) WaitUntilReady(ctx context.Context) error {
 }
 
 func (c *ControlPlane) start(ctx context.Context, options Options) error {
-	local := netip.AddrPortFrom(loopback, 0)
-	addresses, err := freeAddresses(cmp.Or(options.Address, local), local, local)
-	if err != nil {
+	var etcdAddress, peerAddress netip.AddrPort
+	if err := reserveOnLoopback(&options.Address, &etcdAddress, &peerAddress); err != nil {
 		return err
 	}
-	server, etcd, peer := addresses[0], "http://"+addresses[1].String(), "http://"+addresses[2].String()
+	server, etcd, peer := net.TCPAddrFromAddrPort(options.Address), "http://"+etcdAddress.String(), "http://"+peerAddress.String()
 	if err := c.writeCredentials(options.Dir, server); err != nil {
 		return err
 	}
@@ -188,16 +183,17 @@ func (c *ControlPlane) pollUntilReady(ctx context.Context) error {
 	})
 }
 
-// freeAddresses fills in each zero port with a different free one.
-func freeAddresses(wanted ...netip.AddrPort) ([]*net.TCPAddr, error) {
-	var addresses []*net.TCPAddr
-	for _, address := range wanted {
-		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
-		if err != nil {
-			return nil, err
+// reserveOnLoopback gives a port to each address that is not set.
+func reserveOnLoopback(addresses ...*netip.AddrPort) error {
+	for _, address := range addresses {
+		if address.IsValid() {
+			continue
 		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().(*net.TCPAddr))
+		port, err := loopback.ReservePort()
+		if err != nil {
+			return err
+		}
+		*address = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(port))
 	}
-	return addresses, nil
+	return nil
 }
