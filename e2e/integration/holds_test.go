@@ -2,8 +2,8 @@ package integration
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,17 +29,22 @@ const (
 // startHolding starts a drain-only controller with the webhooks, and waits
 // until the API server reaches them. Balancers react in a second.
 func (f *fixture) startHolding(args ...string) controller {
-	address := fmt.Sprint("127.0.0.1:", webhookPort)
 	c := f.start(slices.Concat(drainOnly, []string{
 		"--webhook-service=lameduck-system/" + webhookName, "--hold-pod-template=lameduck-system/lameduck-hold",
-		"--webhook-address=" + address, "--webhook-linger=0s",
+		fmt.Sprint("--webhook-address=127.0.0.1:", webhookPort), "--webhook-linger=0s",
 	}, args)...)
-	await(f, "the webhooks' port open", true, func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
+	f.awaitWebhookPort()
 	f.awaitWebhooks()
 	return c
+}
+
+// awaitWebhookPort ends the handshake, since the controller logs one that is broken off.
+func (f *fixture) awaitWebhookPort() {
+	f.Helper()
+	await(f, "the webhooks' port open", true, func() bool {
+		conn, err := tls.Dial("tcp", fmt.Sprint("127.0.0.1:", webhookPort), &tls.Config{InsecureSkipVerify: true})
+		return err == nil && conn.Close() == nil
+	})
 }
 
 // awaitWebhooks evicts from a node of its own until the eviction is recorded.

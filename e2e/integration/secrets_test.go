@@ -56,9 +56,12 @@ func TestARefusedClientSecretIsCountedAndNotShown(t *testing.T) {
 	f.expectNoSecret(w, plantedSecret)
 }
 
+// startVerbose returns once the controller has handled the webhooks' key, which it does beside its other work.
 func (f *fixture) startVerbose(cloud string) watched {
-	return f.startWatched("--cloud-provider="+cloud, "-v=10", "--logging-format=json", "--webhook-service="+systemNamespace+"/"+webhookName,
+	w := f.startWatched("--cloud-provider="+cloud, "-v=10", "--logging-format=json", "--webhook-service="+systemNamespace+"/"+webhookName,
 		fmt.Sprint("--webhook-address=127.0.0.1:", webhookPort), "--webhook-linger=0s")
+	f.awaitWebhookPort()
+	return w
 }
 
 // plantSecrets returns them, with those that the cloud hands out.
