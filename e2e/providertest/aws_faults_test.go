@@ -60,12 +60,25 @@ func TestAWSNeverRollsBackALiveBalancer(t *testing.T) {
 	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
 
 	// Not even if a stale read hides it.
-	a.interceptNext("DescribeLoadBalancers", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		http.Error(w, "<ErrorResponse><Error><Code>LoadBalancerNotFound</Code></Error></ErrorResponse>", http.StatusBadRequest)
-	})
+	hideOnce := func() {
+		a.interceptNext("DescribeLoadBalancers", func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			http.Error(w, "<ErrorResponse><Error><Code>LoadBalancerNotFound</Code></Error></ErrorResponse>", http.StatusBadRequest)
+		})
+	}
+	hideOnce()
 	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
 	a.restart()
 	wantReason(t, a.ensure(edited), providers.ReasonPermissionDenied, "CreateListener")
+	a.wantAdmitted(spec)
+
+	// When the stale read is a process's first, only the Service's address tells.
+	a.restart()
+	hideOnce()
+	plan, err := a.provider.Plan(edited)
+	must(t, err)
+	plan.Published = true
+	_, err = a.provider.Ensure(t.Context(), plan)
+	wantReason(t, err, providers.ReasonPermissionDenied, "CreateListener")
 	a.wantAdmitted(spec)
 }
 
