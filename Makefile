@@ -13,6 +13,8 @@ RELEASE = $(patsubst v%,%,$(or $(VERSION),$(DEFAULT_VERSION)))
 LDFLAGS = -s -w -X github.com/lameduck-lb/lameduck/internal/version.release=$(RELEASE)
 # Fetches programs into the tool cache and prints their paths.
 TOOL := go run ./e2e/cmd/tool
+# "make lint" runs all of go vet. The part that go test runs would analyse every dependency again.
+GO_TEST := go test -vet=off
 IS_ROOT := $(filter 0,$(shell id -u))
 AS_ROOT = sudo env "PATH=$$PATH" make $@
 
@@ -50,13 +52,13 @@ test-unit:
 	@$(TOOL) etcd kube-apiserver helm moto_server promtool >/dev/null
 	@# The integration tests mostly wait, so they run beside the others. They build the
 	@# controller themselves, so Go's test cache cannot see it change.
-	go test -count=1 -timeout 20m ./e2e/integration/... & integration=$$!; \
-		go test -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration); unit=$$?; \
+	$(GO_TEST) -count=1 -timeout 20m ./e2e/integration/... & integration=$$!; \
+		$(GO_TEST) -skip '^TestRoot' $$(go list ./... | grep -v /e2e/integration); unit=$$?; \
 		wait $$integration && exit $$unit
 
 test-lab: build
 	@$(TOOL)
-	go test -v -p 1 -parallel 4 -count=1 -timeout 30m -run '^TestRoot' \
+	$(GO_TEST) -v -p 1 -parallel 4 -count=1 -timeout 30m -run '^TestRoot' \
 		$(sort $(dir $(shell find . -name '*_root_test.go')))
 
 ifeq ($(IS_ROOT),)
@@ -75,7 +77,7 @@ bench: build
 	bin/lab bench
 
 model-long:
-	go test ./e2e/model -count=1 -v -timeout 0 -args -seeds $(SEEDS) -every-call
+	$(GO_TEST) ./e2e/model -count=1 -v -timeout 0 -args -seeds $(SEEDS) -every-call
 
 clean:
 	rm -rf bin dist
